@@ -1,0 +1,1 @@
+"""Style images, personas and the compact AdaIN weights, installed as `vqagen.styles`."""

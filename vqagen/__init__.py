@@ -1,0 +1,26 @@
+"""Benchmarks of joint image and question shifts for visual question answering.
+
+The names in `__all__` are the public interface; every submodule is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from vqagen.errors import BuildStopped, InputError
+
+if TYPE_CHECKING:
+    from vqagen.images.corruptions import corrupt
+    from vqagen.shards.loader import load
+    from vqagen.stages.build import build
+
+__version__ = "0.1.0"
+__all__ = ["BuildStopped", "InputError", "build", "corrupt", "load"]
+
+# Imported on first use, so that `vqagen --help` is quick and corruption workers never load torch.
+_HOMES = {"build": "vqagen.stages.build", "corrupt": "vqagen.images.corruptions", "load": "vqagen.shards.loader"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vqagen' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

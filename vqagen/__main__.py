@@ -1,0 +1,3 @@
+from vqagen.cli import main
+
+main()

@@ -1,0 +1,14 @@
+"""Where shipped files and downloads are."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+
+
+def shipped(package: str, name: str) -> Path:
+    return Path(str(files(f"vqagen.{package}"))) / name
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "vqagen"
+    return Path(os.environ.get("VQAGEN_CACHE") or default).expanduser()

@@ -1,0 +1,205 @@
+"""Typed settings, and how they are read from a recipe file and `--set`."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from vqagen.errors import InputError, unknown
+from vqagen.paths import shipped
+
+BUILT_IN_RECIPES = ("full", "small")
+DEFAULT_LLM = "gpt-6-luna"
+
+
+def as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if isinstance(value, int) else value
+
+
+def _endpoint(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("give a URL such as http://localhost:8080/v1")
+    if "@" in parts.netloc or parts.query:
+        raise ValueError("the URL is recorded in the manifest, so put credentials in OPENAI_API_KEY instead")
+    return url.rstrip("/")
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+Unsettable = BeforeValidator(lambda value: None if value in ("none", "null", "") else value)
+Count = Annotated[int, Field(ge=1)]
+Severities = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=5)], ...],
+    BeforeValidator(as_list),
+    Field(min_length=1),
+    AfterValidator(lambda levels: tuple(sorted(set(levels)))),
+]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class CorruptionSettings(Settings):
+    engine: Literal["fast", "reference"] = "fast"
+
+
+class StyleSettings(Settings):
+    weights: str = "published"
+    alpha: float = Field(1.0, gt=0, le=1)
+    keep_colors: bool = True
+    max_side: int = Field(1024, ge=64)
+    images: dict[str, str] = {}
+
+
+class TranslationSettings(Settings):
+    pivot: str = "fr"
+    forward_model: str = "Helsinki-NLP/opus-mt-en-{pivot}"
+    backward_model: str = "Helsinki-NLP/opus-mt-{pivot}-en"
+    beams: int = Field(4, ge=2, le=16)
+    engine: Literal["auto", "ctranslate2", "transformers"] = "auto"
+    int8: bool = True
+
+
+class PersonaSettings(Settings):
+    backend: Literal["openai", "local"] = "openai"
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    temperature: float = Field(0.7, gt=0, le=2)
+    file: Annotated[str | None, Unsettable] = None
+
+
+class LLMSettings(Settings):
+    url: Annotated[Annotated[str, AfterValidator(_endpoint)] | None, Unsettable] = None
+    model: str = DEFAULT_LLM
+    api_key_env: str = Field("OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    temperature: Annotated[Annotated[float, Field(ge=0, le=2)] | None, Unsettable] = 0.7
+    reasoning_effort: str = "none"
+    max_tokens: Count = 2048
+    max_tokens_name: Literal["max_completion_tokens", "max_tokens"] = "max_completion_tokens"
+    personas_per_request: Count = 15
+    concurrency: Count = 8
+    requests_per_minute: Annotated[Count | None, Unsettable] = None
+    tokens_per_minute: Annotated[Count | None, Unsettable] = None
+    timeout: float = Field(120, gt=0)
+    retries: int = Field(6, ge=0)
+    token_budget: Annotated[Count | None, Unsettable] = None
+    input_price: Annotated[Annotated[float, Field(ge=0)] | None, Unsettable] = None
+    output_price: Annotated[Annotated[float, Field(ge=0)] | None, Unsettable] = None
+    batch: bool = False
+    batch_queue_tokens: Count = 2_000_000
+    batch_poll_seconds: float = Field(60, gt=0)
+
+
+class RewriteSettings(Settings):
+    attempts: int = Field(3, ge=1, le=10)
+    batch_texts: Count = 128
+
+
+class GuardSettings(Settings):
+    enabled: bool = True
+    threshold: float = Field(0.5, ge=0, le=1)
+    judge: bool = False
+
+
+class RiskSettings(Settings):
+    action: Literal["flag", "drop"] = "flag"
+    file: Annotated[str | None, Unsettable] = None
+
+
+class OutputSettings(Settings):
+    image_format: Literal["jpeg", "png"] = "jpeg"
+    jpeg_quality: int = Field(95, ge=1, le=100)
+    shard_images: Count = 100
+
+
+class ClusterSettings(Settings):
+    worker_wait_seconds: float = Field(120, gt=0)
+    check_free_disk: bool = True
+
+
+class Recipe(Settings):
+    seed: int = Field(0, ge=0)
+    severity: Severities = (3,)
+    protocol: Literal["all", "unseen"] = "all"
+    image_shifts: Names = Field(("all",), min_length=1)
+    question_shifts: Names = Field(("all",), min_length=1)
+    corruption: CorruptionSettings = CorruptionSettings()
+    style: StyleSettings = StyleSettings()
+    translation: TranslationSettings = TranslationSettings()
+    personas: PersonaSettings = PersonaSettings()
+    llm: LLMSettings = LLMSettings()
+    rewrites: RewriteSettings = RewriteSettings()
+    guard: GuardSettings = GuardSettings()
+    risk: RiskSettings = RiskSettings()
+    output: OutputSettings = OutputSettings()
+    cluster: ClusterSettings = ClusterSettings()
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def read_toml(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the {kind} {path}: {error}") from error
+
+
+def describe(error: ValidationError) -> str:
+    """Name each bad field. Values are left out, since one might be a key."""
+    problems = ((".".join(map(str, item["loc"])), item["msg"]) for item in error.errors())
+    return "; ".join(f"{name}: {message.removeprefix('Value error, ')}" for name, message in problems)
+
+
+def _with_absolute_paths(settings: Mapping[str, Any], base: Path) -> dict[str, Any]:
+    """Workers have their own working folder, so a setting that names a file is made absolute."""
+
+    def resolve(key: str, value: Any) -> Any:
+        if not isinstance(value, str | Path) or value in ("", "none", "null", "published", "compact"):
+            return value
+        path = base / Path(value).expanduser()
+        names_file = key.startswith("style.images.") or key.endswith((".file", ".weights"))
+        names_model = key != "llm.model" and key.endswith("model") and path.is_dir()
+        return str(path.absolute()) if names_file or names_model else str(value) if isinstance(value, Path) else value
+
+    return {key: resolve(key, value) for key, value in flatten(settings)}
+
+
+def _recipe_settings(name: str) -> dict[str, Any]:
+    if name in BUILT_IN_RECIPES:
+        return dict(flatten(read_toml(shipped("recipes", f"{name}.toml"), "recipe")))
+    path = Path(name).expanduser()
+    if not path.is_file():
+        raise InputError(f"--recipe takes full, small or a TOML file, and there is no file {name!r}.")
+    table = read_toml(path, "recipe")
+    base = table.pop("extends", "full")
+    if base not in BUILT_IN_RECIPES:
+        raise unknown(f"recipe to extend in {path}:", str(base), BUILT_IN_RECIPES)
+    return _recipe_settings(base) | _with_absolute_paths(table, path.parent)
+
+
+def load_recipe(name: str = "full", overrides: Mapping[str, Any] | None = None) -> Recipe:
+    known = dict(flatten(Recipe().model_dump()))
+    table: dict[str, Any] = {}
+    for key, value in (_recipe_settings(name) | _with_absolute_paths(overrides or {}, Path())).items():
+        if key not in known and not key.startswith("style.images."):
+            raise unknown("setting", key, [*known, "style.images.NAME"])
+        *sections, leaf = key.split(".", 2)
+        target = table
+        for section in sections:
+            target = target.setdefault(section, {})
+        target[leaf] = value
+    try:
+        return Recipe.model_validate(table)
+    except ValidationError as error:
+        raise InputError(f"Bad setting: {describe(error)}.") from None

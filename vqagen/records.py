@@ -1,0 +1,60 @@
+"""The records that flow from a source through the stages."""
+
+from typing import NamedTuple
+
+NONE = "none"
+
+
+class Location(NamedTuple):
+    """A file at an fsspec URL, or a member of the zip archive there."""
+
+    url: str
+    member: str | None
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.url}:{self.member}" if self.member else self.url
+
+
+class Question(NamedTuple):
+    question_id: str
+    text: str
+    answer: str | None = None
+    answers: list[str] | None = None
+    answer_type: str | None = None
+    question_type: str | None = None
+    metadata: str | None = None
+
+
+class Photo(NamedTuple):
+    image_id: str
+    file_name: str
+    location: Location | None
+    questions: list[Question]
+
+
+class Skipped(NamedTuple):
+    split: str
+    image_id: str | None
+    question_id: str | None
+    reason: str
+
+    def __str__(self) -> str:
+        item = f"question {self.question_id}" if self.question_id else f"photo {self.image_id}"
+        return f"{self.split} {item}: {self.reason}"
+
+
+class Verdict(NamedTuple):
+    keep: bool
+    score: float
+    reason: str | None
+
+
+class Rewrite(NamedTuple):
+    """A candidate for one question shift. `reason` is None if it was accepted."""
+
+    original: str
+    shift: str
+    rewrite: str
+    score: float
+    reason: str | None

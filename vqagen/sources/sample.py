@@ -1,0 +1,54 @@
+"""Six photos that ship inside scikit-image, for trying vqagen without a dataset."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from vqagen.errors import InputError
+from vqagen.hashing import digest
+from vqagen.records import Location, Photo, Question, Skipped
+from vqagen.sources.base import Source
+
+QUESTIONS = {
+    "astronaut.png": [("What color is the woman's suit?", "orange"), ("Is the woman smiling?", "yes")],
+    "camera.png": [("What is the man looking through?", "camera"), ("Is it raining?", "no")],
+    "chelsea.png": [("What animal is this?", "cat"), ("Are the cat's eyes closed?", "no")],
+    "coffee.png": [("How many cups are on the table?", "1"), ("What is next to the cup?", "spoon")],
+    "coins.png": [("How many coins are in the top row?", "6"), ("Are the coins round?", "yes")],
+    "rocket.jpg": [("What color is the sky?", "blue"), ("How many towers are around the rocket?", "4")],
+}
+
+
+class Sample(Source):
+    name = "sample"
+    known_splits = ("val",)
+    credit = (
+        "Photos: scikit-image's sample data, by NASA, Lav Varshney, Stefan van der Walt, Rachel Michetti, the Brooklyn "
+        "Museum and SpaceX, with no known copyright restrictions. Questions and answers: vqagen's own, model-labelled."
+    )
+
+    def __init__(self, data: str | None, splits: list[str]) -> None:
+        if data is not None:
+            raise InputError("The sample source brings its own photos. Leave out --data, or use --source vqa_v2.")
+        self.splits = ["val"]
+
+    def digests(self) -> dict[str, str]:
+        return {"val questions": digest(QUESTIONS)}
+
+    def photo_files(self, split: str) -> dict[str, Location]:
+        folder = Path(str(files("skimage"))) / "data"
+        return {name: Location(str(folder / name), None, (folder / name).stat().st_size) for name in QUESTIONS}
+
+    def read(self, split: str) -> tuple[list[Photo], list[Skipped]]:
+        photos = []
+        for file_name, location in self.photo_files(split).items():
+            image_id = Path(file_name).stem
+            questions = [
+                Question(f"{image_id}_{number}", text, answer, [answer], _answer_type(answer))
+                for number, (text, answer) in enumerate(QUESTIONS[file_name])
+            ]
+            photos.append(Photo(image_id, file_name, location, questions))
+        return photos, []
+
+
+def _answer_type(answer: str) -> str:
+    return "yes/no" if answer in ("yes", "no") else "number" if answer.isdigit() else "other"
