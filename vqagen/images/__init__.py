@@ -1,0 +1,1 @@
+"""Decoding, corrupting and stylising photos."""
