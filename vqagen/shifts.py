@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vqagen.errors import InputError, unknown
+from vqagen.images.codec import BadPhoto, Pixels, decode
 from vqagen.images.corruptions.catalog import CORRUPTIONS, EXTRA_CORRUPTIONS
 from vqagen.paths import shipped
 from vqagen.questions.personas import load_personas
@@ -42,10 +43,17 @@ def style_pictures(recipe: Recipe) -> dict[str, Path]:
     return built_in | {name: Path(path) for name, path in recipe.style.images.items()}
 
 
-def _all_shifts(recipe: Recipe) -> Selection:
+def read_style_picture(path: Path) -> Pixels:
+    try:
+        return decode(path.read_bytes()).pixels
+    except (OSError, BadPhoto) as error:
+        raise InputError(f"Cannot use {path} as a style: {error}.") from error
+
+
+def all_shifts(recipe: Recipe) -> Selection:
     families = dict.fromkeys(CORRUPTIONS + EXTRA_CORRUPTIONS, "corruption")
     personas = load_personas(recipe.personas.file)
-    reserved = {*families, *TRANSLATIONS, *IMAGE_FAMILIES, *QUESTION_FAMILIES, "all", "source", "error", NONE}
+    reserved = {*families, *TRANSLATIONS, *IMAGE_FAMILIES, *QUESTION_FAMILIES, "all", "error", NONE}
     for name in [*recipe.style.images, *personas]:
         if name in reserved or not re.fullmatch(r"[a-z][a-z0-9_]*", name):
             raise InputError(f"{name!r} cannot name a style or persona: use a new name of a-z, 0-9 and _.")
@@ -75,7 +83,7 @@ def _choose(kind: str, words: Sequence[str], shifts: list[Shift]) -> list[Shift]
 
 def select_shifts(recipe: Recipe, split: str | None = None) -> Selection:
     """The chosen shifts in a fixed order; with `split`, those that the protocol allows in it."""
-    available = _all_shifts(recipe)
+    available = all_shifts(recipe)
     images = _choose("image", recipe.image_shifts, available.images)
     questions = _choose("question", recipe.question_shifts, available.questions)
     if split is None or recipe.protocol == "all":

@@ -1,0 +1,101 @@
+import json
+import time
+from typing import Annotated, Any
+
+from typer import Option
+
+import vqagen
+from vqagen.cli.options import AsJson, Assignments, LLMModel, LLMUrl, Yes, parse_assignments
+
+_SHIFTS = "Names or families, separated by commas; all (the default) or none."
+
+
+def build(
+    source: Annotated[str, Option(help="vqa_v2, or sample.")],
+    data: Annotated[
+        str | None, Option(help="The source's folder or URL. Without it, the source is downloaded.")
+    ] = None,
+    out: Annotated[str, Option(help="The folder or URL to build in.")] = "vqagen-out",
+    split: Annotated[str | None, Option(help="Such as train,val. Default: each labelled split present.")] = None,
+    limit: Annotated[int | None, Option(help="Take only this many photos of each split, the first by id.")] = None,
+    recipe: Annotated[str, Option(help="full, small (any CPU, no key), or a TOML file.")] = "full",
+    assignments: Assignments = None,
+    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    severity: Annotated[str | None, Option(help="Of corruptions, 1 to 5, or several: 1,3,5. Default: 3.")] = None,
+    protocol: Annotated[str | None, Option(help="unseen keeps some shifts for the splits other than train.")] = None,
+    image_shifts: Annotated[str | None, Option(help=f"{_SHIFTS} Families: corruption, style.")] = None,
+    question_shifts: Annotated[str | None, Option(help=f"{_SHIFTS} Families: translation, persona.")] = None,
+    llm_url: LLMUrl = None,
+    llm_model: LLMModel = None,
+    workers: Annotated[int | None, Option(help="Local CPU workers; each GPU adds one. Default: one a core.")] = None,
+    scheduler: Annotated[str | None, Option(help="Use the Dask cluster at this address.")] = None,
+    shard_images: Annotated[int | None, Option(help="Photos in a shard. Default: 100.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only estimate rows, disk, requests, tokens and cost.")] = False,
+    strict: Annotated[
+        bool, Option("--strict", help="Stop at a bad photo or question, instead of skipping it.")
+    ] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Delete the build in --out and start again.")] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Build a dataset of paired shifts. Run the same command again to resume it."""
+    started = time.monotonic()
+    result = vqagen.build(
+        source,
+        data,
+        out,
+        split=split,
+        limit=limit,
+        recipe=recipe,
+        settings=parse_assignments(assignments),
+        seed=seed,
+        severity=severity,
+        protocol=protocol,
+        image_shifts=image_shifts,
+        question_shifts=question_shifts,
+        llm_url=llm_url,
+        llm_model=llm_model,
+        workers=workers,
+        scheduler=scheduler,
+        shard_images=shard_images,
+        dry_run=dry_run,
+        strict=strict,
+        yes=yes,
+        overwrite=overwrite,
+    )
+    from vqagen.stages.estimate import describe_estimate
+
+    if as_json:
+        print(json.dumps(result, indent=1))
+    elif dry_run:
+        print(describe_estimate(result))
+    else:
+        print("\n".join(_summary(result, out, time.monotonic() - started)))
+
+
+def _summary(manifest: dict[str, Any], out: str, seconds: float) -> list[str]:
+    from rich.filesize import decimal
+
+    counts, acceptance = manifest["counts"], manifest["acceptance"]
+    splits = ", ".join(f"{split} {rows:,}" for split, rows in counts["splits"].items())
+    lines = [
+        f"{out}: {counts['rows']:,} rows ({splits}) from {counts['questions']:,} questions on {counts['photos']:,} "
+        f"photos, {decimal(counts['bytes'])}, in {seconds:.0f} s."
+    ]
+    if acceptance:
+        lines.append("Questions with an accepted rewrite, by shift:")
+        for shift, figures in acceptance.items():
+            reasons = ", ".join(f"{reason} {count}" for reason, count in list(figures["rejections"].items())[:2])
+            lines.append(f"  {shift:<35}{figures['rate']:>5.0%}  {reasons and f'rejects: {reasons}'}".rstrip())
+        if unshifted := counts["question_shifts"].get("none"):
+            lines.append(f"{unshifted:,} rows keep the source question, since none of its rewrites was accepted.")
+    if risks := counts["answer_risks"]:
+        lines.append("Rows with an answer_risk: " + ", ".join(f"{risk} {rows:,}" for risk, rows in risks.items()) + ".")
+    if counts["dropped_for_risk"]:
+        lines.append(f"Rows dropped for their answer risk: {counts['dropped_for_risk']:,}.")
+    if llm := manifest["llm"]:
+        tokens = f"{llm['input_tokens']:,} tokens in and {llm['output_tokens']:,} out"
+        lines.append(f"{llm['model']}: {llm['requests']:,} requests, {tokens}.")
+    if counts["skipped"]:
+        lines.append(f"Skipped photos and questions: {counts['skipped']:,}, listed in {out}/skipped.jsonl.")
+    return lines

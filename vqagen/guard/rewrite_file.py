@@ -1,0 +1,90 @@
+"""Checking a file of rewrites that were made elsewhere."""
+
+import asyncio
+import json
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from vqagen.errors import InputError
+from vqagen.guard.checks import leaks_answer
+from vqagen.guard.guard import PARAMETERS, Guard
+from vqagen.guard.judge import Judge
+from vqagen.hub import find_model
+from vqagen.questions.text import question_defect, rewrite_defect, tidy
+from vqagen.recipe import LLMSettings, Recipe
+from vqagen.records import Verdict
+
+MAX_FILE_BYTES = 2_000_000_000
+_CHUNK = 2048
+
+
+class LabelledPair(NamedTuple):
+    original: str
+    rewrite: str
+    answer: str | None
+
+
+def _pair(line: str) -> LabelledPair:
+    record = json.loads(line)
+    if not isinstance(record, dict):
+        raise ValueError("it is not a JSON object")
+    for key in ("original", "rewrite"):
+        if not isinstance(record.get(key), str):
+            raise ValueError(f'"{key}" must be text')
+    if defect := question_defect(record["original"]):
+        raise ValueError(defect)
+    answer = record.get("answer")
+    if type(answer) not in (str, int, float, type(None)):
+        raise ValueError('"answer" must be text, a number or null')
+    return LabelledPair(record["original"], record["rewrite"], None if answer is None else str(answer))
+
+
+def read_pairs(path: Path) -> list[LabelledPair]:
+    """The whole file is read first, so that a bad line stops the run before any output."""
+    pairs = []
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 10**9} GB. Split it.")
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    pairs += [_pair(line)] if line.strip() else []
+                except (ValueError, RecursionError) as error:
+                    expected = 'Each line is like {"original": "...", "rewrite": "...", "answer": null}.'
+                    raise InputError(f"{path}, line {number}: {getattr(error, 'msg', error)}. {expected}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return pairs
+
+
+def check_pairs(pairs: list[LabelledPair], recipe: Recipe) -> Iterator[Verdict]:
+    models = PARAMETERS["models"]
+    guard = Guard(find_model(models["embedding"]), find_model(models["entailment"]), recipe.guard.threshold)
+    account = uuid.uuid4().hex
+    for start in range(0, len(pairs), _CHUNK):
+        chunk = pairs[start : start + _CHUNK]
+        texts = [(pair.original, pair.rewrite) for pair in chunk]
+        faults = [_fault(pair) for pair in chunk]
+        checked = iter(guard.check([text for text, fault in zip(texts, faults, strict=True) if not fault]))
+        verdicts = [Verdict(False, 0.0, fault) if fault else next(checked) for fault in faults]
+        yield from asyncio.run(_judged(texts, verdicts, recipe.llm, account)) if recipe.guard.judge else verdicts
+
+
+def _fault(pair: LabelledPair) -> str | None:
+    defect = rewrite_defect(pair.original, tidy(pair.rewrite))
+    return defect or ("leaks_answer" if leaks_answer(*pair) else None)
+
+
+async def _judged(
+    texts: list[tuple[str, str]], verdicts: list[Verdict], settings: LLMSettings, account: str
+) -> list[Verdict]:
+    from vqagen.llm.chat import open_chat
+
+    async with open_chat(settings, account) as chat:
+        judge = Judge(chat)
+        await judge.check(fresh=settings.batch)
+        return await judge.review(texts, verdicts)

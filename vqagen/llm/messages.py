@@ -1,0 +1,77 @@
+"""Prompts, and what comes back."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+CHARACTERS_PER_TOKEN = 4
+
+
+class Prompt(NamedTuple):
+    messages: list[dict[str, str]]
+    fields: dict[str, str] | None
+    """The JSON type of each key of the flat object wanted, or None for plain text."""
+    expected_output_tokens: int
+
+    @property
+    def expected_input_tokens(self) -> int:
+        return len(json.dumps([self.messages, self.fields])) // CHARACTERS_PER_TOKEN
+
+    @property
+    def expected_tokens(self) -> int:
+        return self.expected_input_tokens + self.expected_output_tokens
+
+
+class Reply(NamedTuple):
+    text: str
+    problem: str | None = None
+    """Why there is no usable text: `refused`, `truncated` or `unusable_reply`."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+def read_completion(body: Any, expected_input_tokens: int) -> Reply | None:
+    """None if `body` is not a chat completion at all, as when a proxy answers with a page of its own."""
+    try:
+        choice, usage = body["choices"][0], body.get("usage") or {}
+        message, finish = choice["message"], choice.get("finish_reason")
+        text = str(message.get("refusal") or message.get("content") or "")
+        input_tokens = int(usage.get("prompt_tokens") or expected_input_tokens)
+        output_tokens = int(usage.get("completion_tokens") or len(text) // CHARACTERS_PER_TOKEN)
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError):
+        return None
+    if message.get("refusal") or finish == "content_filter":
+        problem = "refused"
+    elif finish == "length":
+        problem = "truncated"
+    else:
+        problem = None if text.strip() else "unusable_reply"
+    return Reply(text, problem, input_tokens, output_tokens)
+
+
+def without_reasoning(text: str) -> str:
+    return text.rpartition("</think>")[2].strip()
+
+
+def _objects(text: str) -> Iterator[dict[str, Any]]:
+    decoder = json.JSONDecoder(strict=False)
+    for brace in re.finditer(r"\{", text):
+        try:
+            yield decoder.raw_decode(text, brace.start())[0]
+        except (ValueError, RecursionError):
+            continue
+
+
+def find_fields(text: str, names: Collection[str]) -> dict[str, Any]:
+    """The wanted keys of the JSON object that has most of them, whether bare, nested, fenced or amid prose.
+
+    Values are matched by name only: a list's order could put a rewrite under the wrong persona.
+    """
+    best: dict[str, Any] = {}
+    for found in _objects(without_reasoning(text)):
+        renamed = {re.sub(r"[\s-]+", "_", key.strip().lower()): value for key, value in found.items()}
+        wanted = {name: renamed[name] for name in names if name in renamed}
+        if len(wanted) >= len(best):
+            best = wanted
+    return best

@@ -1,0 +1,1 @@
+"""Rewriting questions. Nothing here is ever given an answer."""

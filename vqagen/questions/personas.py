@@ -1,0 +1,45 @@
+"""Persona definitions: the built-in ones, and those of the user's file."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import Field, ValidationError
+
+from vqagen.errors import InputError
+from vqagen.paths import shipped
+from vqagen.recipe import Settings, describe, read_toml
+
+
+class Persona(NamedTuple):
+    description: str
+    examples: list[tuple[str, str]]
+    held_back: bool
+
+
+class _Entry(Settings):
+    description: str = Field(min_length=1)
+    examples: list[str] = Field(default_factory=list)
+    held_back: bool = False
+
+
+class _File(Settings):
+    example_questions: list[str] = Field(default_factory=list)
+    personas: dict[str, _Entry]
+
+
+def _read(path: Path) -> dict[str, Persona]:
+    try:
+        file = _File.model_validate(read_toml(path, "persona file"))
+    except ValidationError as error:
+        raise InputError(f"In the persona file {path}, {describe(error)}.") from None
+    personas = {}
+    for name, entry in file.personas.items():
+        if entry.examples and len(entry.examples) != len(file.example_questions):
+            raise InputError(f"In {path}, {name} needs one example for each of example_questions.")
+        examples = list(zip(file.example_questions, entry.examples, strict=False))
+        personas[name] = Persona(entry.description, examples, entry.held_back)
+    return personas
+
+
+def load_personas(user_file: str | None = None) -> dict[str, Persona]:
+    return _read(shipped("styles", "personas.toml")) | (_read(Path(user_file)) if user_file else {})

@@ -1,0 +1,74 @@
+"""Round trips through a pivot language."""
+
+import json
+
+from vqagen.errors import InputError
+from vqagen.hub import ModelRef, local_folder
+from vqagen.questions.beam_search import BeamSearch, CTranslate2Search, TransformersSearch
+from vqagen.questions.text import tidy, wording, words
+from vqagen.recipe import TranslationSettings
+
+T5_LANGUAGES = {"en": "English", "fr": "French", "de": "German", "ro": "Romanian", "es": "Spanish"}
+PIVOTS_PER_ATTEMPT = 2
+KNOWN_SENTENCE = "Where is the red house?"
+
+
+class Translator:
+    """One direction. Marian models know theirs; T5 models are told it in a prefix."""
+
+    def __init__(self, ref: ModelRef, source: str, target: str, settings: TranslationSettings, device: str) -> None:
+        self.name, self._prefix = ref.name, ""
+        model_type = json.loads((local_folder(ref) / "config.json").read_bytes()).get("model_type", "")
+        if model_type in ("t5", "mt5", "umt5"):
+            if not {source, target} <= T5_LANGUAGES.keys():
+                raise InputError(f"With a T5 model, translation.pivot is one of {', '.join(list(T5_LANGUAGES)[1:])}.")
+            self._prefix = f"translate {T5_LANGUAGES[source]} to {T5_LANGUAGES[target]}: "
+        elif model_type != "marian":
+            raise InputError(f"{ref.name} is a {model_type!r} model, and translation needs a Marian or T5 one.")
+        self._search: BeamSearch
+        if settings.engine == "ctranslate2" or (settings.engine == "auto" and device == "cpu"):
+            self._search = CTranslate2Search(ref, device, settings.int8)
+        else:
+            self._search = TransformersSearch(ref, device)
+
+    def __call__(self, texts: list[str], beams: int) -> list[list[str]]:
+        return self._search([self._prefix + text for text in texts], beams)
+
+
+class BackTranslator:
+    def __init__(self, forward: ModelRef, backward: ModelRef, settings: TranslationSettings, device: str) -> None:
+        self._forward = Translator(forward, "en", settings.pivot, settings, device)
+        self._backward = Translator(backward, settings.pivot, "en", settings, device)
+        self._beams = settings.beams
+
+    def check(self) -> None:
+        """Some checkpoints load and then write nonsense."""
+        [round_trips] = self.candidates([KNOWN_SENTENCE], attempt=0)
+        if not any({"red", "house"} <= set(words(text)) for text in round_trips):
+            raise InputError(
+                f"{self._forward.name} and {self._backward.name} turned {KNOWN_SENTENCE!r} into {round_trips[:2]}. "
+                "Check translation.forward_model and translation.backward_model."
+            )
+
+    def candidates(self, texts: list[str], attempt: int) -> list[list[str]]:
+        """Round trips of each text, likeliest first. Each attempt goes through further pivot sentences."""
+        first, last = attempt * PIVOTS_PER_ATTEMPT, (attempt + 1) * PIVOTS_PER_ATTEMPT
+        # Text in capitals makes translation models invent.
+        sources = [tidy(text.capitalize() if text.isupper() else text) for text in texts]
+        pivots = []
+        for found in self._forward(sources, max(self._beams, last)):
+            distinct: dict[str, str] = {}
+            for pivot in found:
+                distinct.setdefault(wording(pivot), tidy(pivot))
+            pivots.append([pivot for key, pivot in distinct.items() if key][first:last])
+        unique = list(dict.fromkeys(pivot for group in pivots for pivot in group))
+        returned = dict(zip(unique, self._backward(unique, self._beams), strict=True))
+        return [
+            [
+                text[:1].upper() + text[1:]
+                for rank in range(self._beams)
+                for pivot in group
+                for text in returned[pivot][rank : rank + 1]
+            ]
+            for group in pivots
+        ]

@@ -1,0 +1,1 @@
+"""The output format: write, load and verify. docs/output.md describes it."""

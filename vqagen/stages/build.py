@@ -1,0 +1,202 @@
+"""`vqagen.build`: check the request, work out what is left to do, and have it done."""
+
+import logging
+import os
+import shutil
+import sqlite3
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.filesize import decimal
+
+from vqagen.errors import BuildStopped, InputError, first_line
+from vqagen.recipe import DEFAULT_LLM, Recipe, as_list, load_recipe
+from vqagen.shards.dataset import Dataset, Manifest
+from vqagen.shards.lock import in_use, is_being_built
+from vqagen.shifts import select_shifts
+from vqagen.sources import open_source
+from vqagen.sources.base import Source
+from vqagen.stages import output
+from vqagen.stages.console import confirm
+from vqagen.stages.estimate import describe_llm, estimate_disk, estimate_from_published_size, estimate_llm
+from vqagen.stages.fingerprint import changed_inputs, changed_photos, changed_settings, refuse_changes
+from vqagen.stages.job import Job, code_version
+from vqagen.stages.plan import make_plan, saved_outline
+from vqagen.stages.requirements import Requirements, find_requirements, uses_llm, with_llm_model
+from vqagen.stages.run import Run, execute
+from vqagen.stages.schedule import pending_rewrites
+
+Names = str | Sequence[str]
+_SHARDS_IN_PROGRESS = 3
+log = logging.getLogger("vqagen")
+
+
+def build(
+    source: str,
+    data: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] = "vqagen-out",
+    *,
+    split: Names | None = None,
+    limit: int | None = None,
+    recipe: str | os.PathLike[str] = "full",
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    severity: int | str | Sequence[int] | None = None,
+    protocol: str | None = None,
+    image_shifts: Names | None = None,
+    question_shifts: Names | None = None,
+    llm_url: str | None = None,
+    llm_model: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    shard_images: int | None = None,
+    dry_run: bool = False,
+    strict: bool = False,
+    yes: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Build a dataset in `out`, or resume it. The arguments are the flags of `vqagen build`; `settings` is `--set`.
+
+    Returns the manifest, or with `dry_run` the estimate. Raises InputError if the request must change, and
+    BuildStopped if the same call can resume it.
+    """
+    for flag, count in (("--limit", limit), ("--workers", workers)):
+        if count is not None and count < 1:
+            raise InputError(f"{flag} must be 1 or more, not {count}.")
+    if workers and scheduler:
+        raise InputError("Give --workers for a local cluster or --scheduler for an existing one, not both.")
+    flags = {
+        "seed": seed,
+        "severity": severity,
+        "protocol": protocol,
+        "image_shifts": image_shifts,
+        "question_shifts": question_shifts,
+        "llm.url": llm_url,
+        "llm.model": llm_model,
+        "personas.backend": None if llm_url is None else "openai",
+        "output.shard_images": shard_images,
+    }
+    overrides = dict(settings or {}) | {key: value for key, value in flags.items() if value is not None}
+    resolved = load_recipe(os.fspath(recipe), overrides)
+    select_shifts(resolved)
+    if llm_model and resolved.personas.backend == "local" and not resolved.guard.judge:
+        raise InputError("--llm-model names an endpoint's model. Add --llm-url, or use --set personas.model=NAME.")
+    try:
+        opened = open_source(source, None if data is None else os.fspath(data), split and as_list(split))
+        request = _Build(opened, Dataset(out), resolved, limit, strict, overwrite)
+        return request.estimate() if dry_run else request.run(workers, scheduler, yes, progress)
+    except (OSError, sqlite3.Error) as error:
+        cause = first_line(error)
+        is_full = "No space left" in cause or "disk is full" in cause or "quota exceeded" in cause
+        raise BuildStopped(f"The disk is full ({cause}). Free some space." if is_full else f"{cause}.") from error
+
+
+class _Build:
+    def __init__(
+        self, source: Source, dataset: Dataset, recipe: Recipe, limit: int | None, strict: bool, overwrite: bool
+    ) -> None:
+        for split in source.splits:
+            select_shifts(recipe, split)
+        self._source, self._dataset, self._limit = source, dataset, limit
+        self._found = output.existing_build(dataset)
+        self._stored = stored = None if overwrite else self._found
+        self._finished = {}
+        self._asked_recipe = recipe
+        if stored:
+            if recipe.llm.url and recipe.llm.model == DEFAULT_LLM:
+                # The name may have come from the server, which is asked again if there is work for it.
+                recipe = with_llm_model(recipe, stored["recipe"]["llm"]["model"])
+            refuse_changes(dataset, changed_settings(stored, recipe, source, limit))
+            self._finished = dataset.finished_shards(stored)
+        build_id = stored["build_id"] if stored else uuid.uuid4().hex
+        self._job = Job(build_id, dataset.url, recipe, {}, strict, code_version())
+
+    def _check_source(self) -> None:
+        self._digests = {f"the source's {name}": digest for name, digest in self._source.digests().items()}
+        if self._stored:
+            receipts = self._dataset.receipts(self._stored)
+            refuse_changes(self._dataset, changed_inputs(self._stored, self._digests))
+            refuse_changes(self._dataset, changed_photos(receipts, self._source))
+            if len(self._finished) < len(self._stored["planned_shards"]):
+                # Without its receipt, a shard could not be counted in the new manifest.
+                self._finished = {shard: entry for shard, entry in self._finished.items() if shard in receipts}
+
+    def _make_plan(self) -> None:
+        saved = saved_outline(self._dataset, self._job, self._source, self._finished) if self._stored else None
+        self._plan = None if saved else make_plan(self._source, self._job.recipe, self._limit)
+        self._outline = saved or self._plan.outline  # type: ignore[union-attr]
+        self._shards = [shard for shard in self._outline.shards if shard.name not in self._finished]
+        self._rewrites = pending_rewrites(self._dataset if self._stored else None, self._job, self._shards)
+        if self._job.strict and self._outline.skipped:
+            raise InputError(f"Cannot use {self._outline.skipped[0]}. Repair it, or leave out --strict to skip it.")
+
+    def _estimate_rest(self) -> dict[str, Any]:
+        recipe, outline = self._job.recipe, self._outline
+        llm = estimate_llm(recipe, [(family, outline.text_batches[batch]) for family, batch in self._rewrites])
+        return estimate_disk(recipe, self._shards, outline.sample_photos) | {"llm": llm, "download_bytes": 0}
+
+    def estimate(self) -> dict[str, Any]:
+        if download := self._source.pending_download:
+            return estimate_from_published_size(self._job.recipe, download, self._limit)
+        self._check_source()
+        self._make_plan()
+        return self._estimate_rest()
+
+    def _find_requirements(self, llm_needed: bool) -> Requirements:
+        found = find_requirements(self._asked_recipe if llm_needed else self._job.recipe, self._stored, llm_needed)
+        if self._stored:
+            refuse_changes(self._dataset, changed_settings(self._stored, found.recipe, self._source, self._limit))
+            refuse_changes(self._dataset, changed_inputs(self._stored, found.digests))
+        return found
+
+    def run(self, workers: int | None, scheduler: str | None, yes: bool, progress: bool) -> Manifest:
+        dataset, stored = self._dataset, self._stored
+        if dataset.is_local and is_being_built(dataset):
+            raise in_use(dataset)
+        if download := self._source.pending_download:
+            self._find_requirements(uses_llm(self._job.recipe))
+            confirm(
+                f"{self._source.name} needs a download of about {decimal(download.bytes)}, to {download.folder}.", yes
+            )
+            self._source.download()
+        self._check_source()
+        if stored and stored["complete"] and len(self._finished) == len(stored["planned_shards"]):
+            self._find_requirements(llm_needed=False)
+            if self._job.strict and stored["counts"]["skipped"]:
+                raise InputError(
+                    f"{dataset.url} is complete, but skipped what skipped.jsonl lists. Leave out --strict."
+                )
+            log.info("%s is already complete.", dataset.url)
+            return stored
+
+        self._make_plan()
+        estimate = self._estimate_rest()
+        llm_needed = bool(estimate["llm"]["requests"])
+        requirements = self._find_requirements(llm_needed)
+        job = self._job._replace(recipe=requirements.recipe, models=requirements.models)
+        if job.recipe.cluster.check_free_disk and dataset.is_local:
+            self._check_free_disk(estimate["bytes"])
+        if llm_needed and job.recipe.llm.url is None:
+            confirm(f"{describe_llm(estimate['llm'])} These are paid calls to {job.recipe.llm.model}.", yes)
+        if stored:
+            log.info("Resuming: %d of %d shards are finished.", len(self._finished), len(self._outline.shards))
+        digests = self._digests | requirements.digests
+        manifest = output.new_manifest(job, self._source, self._limit, self._outline, digests)
+        run = Run(job, manifest, self._found, self._outline, self._plan, self._shards, self._rewrites, llm_needed)
+        self._plan = None
+        return execute(run, workers, scheduler, progress)
+
+    def _check_free_disk(self, shard_bytes: int) -> None:
+        root = Path(self._dataset.root)
+        free = shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
+        if self._found and not self._stored:
+            free += sum(self._dataset.sizes("data").values())
+        work_bytes = shard_bytes * min(1, _SHARDS_IN_PROGRESS / max(1, len(self._shards)))
+        if shard_bytes + work_bytes > free:
+            raise BuildStopped(
+                f"The build needs about {decimal(round(shard_bytes + work_bytes))} of disk, and {root} has "
+                f"{decimal(free)} free. Free some space, build less, or use --set cluster.check_free_disk=false."
+            )

@@ -1,0 +1,152 @@
+"""Stage 2: shift photos. Each photo's images go to a work file, never through the scheduler."""
+
+import io
+import zipfile
+from typing import TYPE_CHECKING, NamedTuple
+
+from vqagen.errors import BuildStopped, InputError, first_line
+from vqagen.hashing import derive_seed
+from vqagen.hub import best_device
+from vqagen.images.adain_weights import find_weights
+from vqagen.images.codec import MAX_FILE_BYTES, BadPhoto, Pixels, decode, encode
+from vqagen.images.corruptions import corrupt
+from vqagen.images.corruptions.catalog import REFERENCE_MIN_SIDE
+from vqagen.records import NONE, Location, Photo
+from vqagen.shards.dataset import Dataset, split_of
+from vqagen.shifts import read_style_picture, select_shifts, style_pictures
+from vqagen.sources.files import DAMAGED_ARCHIVE, read_bytes
+from vqagen.stages.job import Job, once_per_worker, output_of, using_model
+
+if TYPE_CHECKING:
+    from vqagen.images.adain import Stylizer
+
+_ERROR = "error"
+
+
+class ImageTask(NamedTuple):
+    shard: str
+    family: str
+    photos: dict[int, Photo]
+    """By position in the shard."""
+
+
+def image_key(shift: str, severity: int | None) -> str:
+    return shift if severity is None else f"{shift}@{severity}"
+
+
+def families_for(job: Job, split: str) -> list[str]:
+    """The corruption task always runs, since it also prepares the source image."""
+    return ["corruption", "style"] if select_shifts(job.recipe, split).names("style") else ["corruption"]
+
+
+def bundle_folder(job: Job, shard: str) -> str:
+    return job.work(f"images/{shard}")
+
+
+def bundle_name(position: int, family: str) -> str:
+    return f"{position}-{family}.zip"
+
+
+def read_photo(location: Location | None, file_name: str) -> bytes:
+    if location is None:
+        raise BadPhoto("the file is missing")
+    if location.size > MAX_FILE_BYTES:
+        raise BadPhoto(f"the file is larger than the limit of {MAX_FILE_BYTES // 10**6} MB")
+    try:
+        return read_bytes(location)
+    except FileNotFoundError as error:
+        if not location.size:
+            raise BadPhoto("the file is a broken link") from error
+        # It was there at planning, so the likelier cause is a lost mount, which must not thin the dataset.
+        raise BuildStopped(
+            f"A worker cannot find {file_name} at {location}. Check that it can reach --data."
+        ) from error
+    except DAMAGED_ARCHIVE as error:
+        raise BadPhoto(first_line(error)) from error
+    except PermissionError as error:
+        if "://" in location.url:
+            raise
+        raise BadPhoto("no permission to read the file") from error
+
+
+def shift_photos(job: Job, task: ImageTask) -> None:
+    import cv2
+
+    cv2.setNumThreads(1)
+    dataset, split = output_of(job), split_of(task.shard)
+    names = once_per_worker(job, f"shifts {split}", lambda: select_shifts(job.recipe, split)).names(task.family)
+    shift = _stylized if task.family == "style" else _corrupted
+    for position, photo in task.photos.items():
+        try:
+            files = shift(job, photo.image_id, read_photo(photo.location, photo.file_name), names)
+        except BadPhoto as problem:
+            record_bad_photo(job, task._replace(photos={position: photo}), str(problem))
+        else:
+            _write_bundle(dataset, job, task, position, files)
+
+
+def record_bad_photo(job: Job, task: ImageTask, reason: str) -> None:
+    [(position, photo)] = task.photos.items()
+    if job.strict:
+        raise InputError(f"Cannot use {photo.file_name}: {reason}. Repair it, or leave out --strict to skip it.")
+    _write_bundle(Dataset(job.out), job, task, position, {_ERROR: f"{photo.file_name}: {reason}".encode()})
+
+
+def _encoded(job: Job, pixels: Pixels) -> bytes:
+    return encode(pixels, job.recipe.output.image_format, job.recipe.output.jpeg_quality)
+
+
+def _corrupted(job: Job, image_id: str, content: bytes, names: list[str]) -> dict[str, bytes]:
+    recipe, (pixels, is_plain) = job.recipe, decode(content)
+    if names and recipe.corruption.engine == "reference" and min(pixels.shape[:2]) < REFERENCE_MIN_SIDE:
+        raise BadPhoto(f"the reference engine needs sides of at least {REFERENCE_MIN_SIDE} pixels")
+    files = {NONE: content if is_plain else encode(pixels, "png")}
+    for name in names:
+        seed = derive_seed(recipe.seed, image_id, name)
+        for severity in recipe.severity:
+            corrupted = corrupt(pixels, name, severity, seed, engine=recipe.corruption.engine)
+            files[image_key(name, severity)] = _encoded(job, corrupted)
+    return files
+
+
+def _load_stylizer(job: Job) -> "Stylizer":
+    from vqagen.images.adain import Stylizer, load_network
+
+    paths = style_pictures(job.recipe)
+    pictures = {name: read_style_picture(paths[name]) for name in select_shifts(job.recipe).names("style")}
+    return Stylizer(load_network(find_weights(job.recipe.style.weights)), pictures, job.recipe.style, best_device())
+
+
+def check_styles(job: Job) -> str:
+    with using_model(job, "stylizer", lambda: _load_stylizer(job)):
+        return best_device()
+
+
+def _stylized(job: Job, image_id: str, content: bytes, names: list[str]) -> dict[str, bytes]:
+    pixels = decode(content).pixels
+    with using_model(job, "stylizer", lambda: _load_stylizer(job)) as stylizer:
+        pictures = stylizer.stylize(pixels, names)
+    return {name: _encoded(job, picture) for name, picture in zip(names, pictures, strict=True)}
+
+
+def _write_bundle(dataset: Dataset, job: Job, task: ImageTask, position: int, files: dict[str, bytes]) -> None:
+    name = f"{bundle_folder(job, task.shard)}/{bundle_name(position, task.family)}"
+    with dataset.staged(name) as path, zipfile.ZipFile(path, "w") as bundle:
+        for key, content in files.items():
+            bundle.writestr(key, content)
+
+
+def read_bundles(dataset: Dataset, job: Job, shard: str, position: int, families: list[str]) -> dict[str, bytes]:
+    """One photo's image files by `image_key`. Raises BadPhoto if the photo was found unusable."""
+    files: dict[str, bytes] = {}
+    for family in families:
+        name = f"{bundle_folder(job, shard)}/{bundle_name(position, family)}"
+        try:
+            with zipfile.ZipFile(io.BytesIO(dataset.read(name))) as bundle:
+                files |= {key: bundle.read(key) for key in bundle.namelist()}
+        except DAMAGED_ARCHIVE as error:
+            dataset.remove(name)
+            raise BuildStopped(f"The work file {name} was damaged, and has been removed.") from error
+        if _ERROR in files:
+            raise BadPhoto(files[_ERROR].decode())
+    return files

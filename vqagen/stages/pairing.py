@@ -1,0 +1,51 @@
+"""Mix and match: which image shift meets which question shift, for one question."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from vqagen.hashing import derive_seed
+from vqagen.shifts import UNSHIFTED, Selection, Shift
+
+
+def _shuffled(shifts: Sequence[Shift], *seed: object) -> list[Shift]:
+    # Sorting by hash, unlike a library's shuffle, cannot change between releases of anything.
+    base = derive_seed(*seed)
+    return sorted(shifts, key=lambda shift: derive_seed(base, shift.name))
+
+
+def _spread(shifts: Sequence[Shift], count: int, *seed: object) -> list[Shift]:
+    """`count` shifts, used evenly, each round in an order of its own."""
+    rounds = range(-(-count // len(shifts)))
+    return [shift for turn in rounds for shift in _shuffled(shifts, *seed, turn)][:count]
+
+
+def pair_shifts(
+    selection: Selection, accepted: Collection[str], seed: int, question_id: str
+) -> list[tuple[Shift, Shift]]:
+    """A slot whose rewrite is not `accepted` takes the least used one that is, under that one's name."""
+    count = max(len(selection.images), len(selection.questions))
+    images = _spread(selection.images, count, seed, question_id, "image")
+    slots = _spread(selection.questions, count, seed, question_id, "question")
+    spares = _shuffled([shift for shift in selection.questions if shift.name in accepted], seed, question_id, "reuse")
+    pairs = [(image, slot) for image, slot in zip(images, slots, strict=True) if slot.name in accepted]
+    uses = Counter(slot for _, slot in pairs)
+    for image, slot in zip(images, slots, strict=True):
+        if slot.name not in accepted:
+            spare = min(spares, key=lambda shift: (uses[shift], (image, shift) in pairs), default=UNSHIFTED)
+            uses[spare] += 1
+            pairs.append((image, spare))
+    return sorted(pairs, key=lambda pair: selection.images.index(pair[0]))
+
+
+def severities_of(shift: Shift, severities: Sequence[int]) -> Sequence[int | None]:
+    return severities if shift.family == "corruption" else [None]
+
+
+def images_per_photo(selection: Selection, severities: Sequence[int]) -> int:
+    return sum(len(severities_of(shift, severities)) for shift in selection.images)
+
+
+def rows_per_question(selection: Selection, severities: Sequence[int]) -> float:
+    """Exact, or a mean where it depends on which image shifts are reused."""
+    reuse = max(1, len(selection.questions) / len(selection.images))
+    return images_per_photo(selection, severities) * reuse

@@ -1,0 +1,165 @@
+"""Stage 1: cut the source into shards of photos, and its distinct question texts into batches."""
+
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from vqagen.errors import InputError
+from vqagen.hashing import digest
+from vqagen.questions.text import is_unicode, question_defect
+from vqagen.recipe import Recipe
+from vqagen.records import Location, Photo, Question, Skipped
+from vqagen.shards.dataset import Dataset
+from vqagen.shifts import QUESTION_FAMILIES, select_shifts
+from vqagen.sources.base import Source
+from vqagen.stages.job import Job
+from vqagen.stages.pairing import rows_per_question
+
+_SAMPLE_PHOTOS = 24
+
+
+class ShardPlan(NamedTuple):
+    name: str
+    split: str
+    photos: int
+    rows: int
+    text_batches: list[int]
+
+
+class TextBatch(NamedTuple):
+    texts: int
+    characters: int
+    splits: list[str]
+
+
+class Outline(BaseModel):
+    """The part of a plan that a resumed build needs, without the questions."""
+
+    shards: list[ShardPlan]
+    text_batches: list[TextBatch]
+    questions: int
+    skipped: list[Skipped]
+    sample_photos: list[Location]
+    photos_digest: str
+
+
+class Plan(NamedTuple):
+    outline: Outline
+    photos: dict[str, list[Photo]]
+    texts: list[dict[str, list[str]]]
+    """For each batch: its texts, each with the splits that it occurs in."""
+
+
+def photos_digest(source: Source) -> str:
+    return digest([sorted(source.photo_files(split).values(), key=str) for split in source.splits])
+
+
+def _usable_photos(source: Source, split: str, limit: int | None) -> tuple[list[Photo], list[Skipped]]:
+    photos, skipped = source.read(split)
+    if limit is not None:
+        beyond = {photo.image_id for photo in photos[limit:]}
+        photos, skipped = photos[:limit], [item for item in skipped if item.image_id not in beyond]
+    usable = []
+    for photo in photos:
+        questions = []
+        for question in photo.questions:
+            labels = "".join([question.answer or "", *(question.answers or ())])
+            if defect := question_defect(question.text) or (
+                not is_unicode(labels) and "an answer is not valid Unicode"
+            ):
+                skipped.append(Skipped(split, photo.image_id, question.question_id, defect))
+            else:
+                questions.append(question)
+        if questions:
+            usable.append(photo._replace(questions=questions))
+    if not usable:
+        raise InputError(f"The {split} split has no usable question" + (f"; first, {skipped[0]}." if skipped else "."))
+    return usable, skipped
+
+
+def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
+    shards, skipped = [], []
+    photos_by_shard: dict[str, list[Photo]] = {}
+    batches: list[dict[str, list[str]]] = []
+    batch_of: dict[str, int] = {}
+
+    def batch_for(text: str, split: str) -> int:
+        # Batches follow the order of first appearance, so early shards need only early batches.
+        if text not in batch_of:
+            if not batches or len(batches[-1]) == recipe.rewrites.batch_texts:
+                batches.append({})
+            batch_of[text], batches[-1][text] = len(batches) - 1, []
+        if split not in (splits := batches[batch_of[text]][text]):
+            splits.append(split)
+        return batch_of[text]
+
+    for split in source.splits:
+        selection = select_shifts(recipe, split)
+        rewritten = any(selection.names(family) for family in QUESTION_FAMILIES)
+        photos, unusable = _usable_photos(source, split, limit)
+        skipped += unusable
+        for number, start in enumerate(range(0, len(photos), recipe.output.shard_images)):
+            name = f"{split}-{number:05d}"
+            members = photos_by_shard[name] = photos[start : start + recipe.output.shard_images]
+            texts = [question.text for photo in members for question in photo.questions]
+            needed = sorted({batch_for(text, split) for text in texts}) if rewritten else []
+            rows = round(len(texts) * rows_per_question(selection, recipe.severity))
+            shards.append(ShardPlan(name, split, len(members), rows, needed))
+
+    photos = [photo for members in photos_by_shard.values() for photo in members]
+    present = [photo.location for photo in photos if photo.location]
+    if not present:
+        raise InputError(f"None of the questions' photos is there; the first is {photos[0].file_name}. Check --data.")
+    outline = Outline(
+        shards=shards,
+        text_batches=[TextBatch(len(b), sum(map(len, b)), sorted(set().union(*b.values()))) for b in batches],
+        questions=sum(len(photo.questions) for photo in photos),
+        skipped=skipped,
+        sample_photos=list(islice(present, 0, None, -(-len(present) // _SAMPLE_PHOTOS))),
+        photos_digest=photos_digest(source),
+    )
+    return Plan(outline, photos_by_shard, batches)
+
+
+def shard_plan_file(job: Job, shard: str) -> str:
+    return job.work(f"plan/{shard}.json")
+
+
+def _texts_file(job: Job, batch: int) -> str:
+    return job.work(f"plan/texts_{batch:05d}.json")
+
+
+def save_plan(dataset: Dataset, job: Job, plan: Plan, finished: Collection[str]) -> None:
+    # Images made under an earlier plan may be of photos that have changed since.
+    dataset.remove(job.work("outline.json"))
+    dataset.remove_tree(job.work("images"))
+    pending = [shard for shard in plan.outline.shards if shard.name not in finished]
+    files: dict[str, Any] = {shard_plan_file(job, shard.name): plan.photos[shard.name] for shard in pending}
+    files |= {_texts_file(job, batch): plan.texts[batch] for shard in pending for batch in shard.text_batches}
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(dataset.write_json, files, files.values()))
+    dataset.write_json(job.work("outline.json"), plan.outline.model_dump())
+
+
+def saved_outline(dataset: Dataset, job: Job, source: Source, finished: Collection[str]) -> Outline | None:
+    """The earlier run's outline, if its plan still covers all that is left to do."""
+    if not dataset.exists(job.work("outline.json")):
+        return None
+    outline = Outline.model_validate(dataset.read_json(job.work("outline.json")))
+    planned = dataset.sizes(job.work("plan"))
+    covered = all(shard.name in finished or f"{shard.name}.json" in planned for shard in outline.shards)
+    return outline if covered and outline.photos_digest == photos_digest(source) else None
+
+
+def read_photos(dataset: Dataset, job: Job, shard: str) -> list[Photo]:
+    return [
+        Photo(image_id, file_name, location and Location(*location), [Question(*fields) for fields in questions])
+        for image_id, file_name, location, questions in dataset.read_json(shard_plan_file(job, shard))
+    ]
+
+
+def read_texts(dataset: Dataset, job: Job, batch: int) -> dict[str, list[str]]:
+    return dataset.read_json(_texts_file(job, batch))

@@ -1,0 +1,95 @@
+"""Finding all that the chosen shifts need, before any work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from vqagen.errors import InputError
+from vqagen.guard.guard import PARAMETERS
+from vqagen.guard.risk import RiskRules
+from vqagen.hashing import digest, file_digest
+from vqagen.hub import ModelRef, find_model
+from vqagen.images.adain_weights import find_weights
+from vqagen.paths import shipped
+from vqagen.questions.personas import load_personas
+from vqagen.recipe import Recipe
+from vqagen.shards.dataset import Manifest
+from vqagen.shifts import QUESTION_FAMILIES, read_style_picture, select_shifts, style_pictures
+
+
+class Requirements(NamedTuple):
+    recipe: Recipe
+    """With the name of the LLM that will really answer."""
+    models: dict[str, ModelRef]
+    digests: dict[str, str]
+
+
+def rewrites_questions(recipe: Recipe) -> bool:
+    return any(map(select_shifts(recipe).names, QUESTION_FAMILIES))
+
+
+def uses_llm(recipe: Recipe) -> bool:
+    asks_for_personas = recipe.personas.backend == "openai" and bool(select_shifts(recipe).names("persona"))
+    return asks_for_personas or (recipe.guard.judge and rewrites_questions(recipe))
+
+
+def model_specs(recipe: Recipe) -> dict[str, tuple[str, str]]:
+    """Each model that is needed, by role, with the way to do without it."""
+    selection, specs = select_shifts(recipe), {}
+    if selection.names("translation"):
+        for role in ("forward_model", "backward_model"):
+            spec = getattr(recipe.translation, role).replace("{pivot}", recipe.translation.pivot)
+            specs[f"translation.{role}"] = spec, f"--set translation.{role}=NAME_OR_FOLDER, or --recipe small"
+    if selection.names("persona") and recipe.personas.backend == "local":
+        specs["personas.model"] = recipe.personas.model, "--set personas.model=NAME_OR_FOLDER, or --llm-url"
+    if recipe.guard.enabled and rewrites_questions(recipe):
+        for role, name in PARAMETERS["models"].items():
+            specs[f"guard.{role}"] = name, "a machine that reaches Hugging Face, or --set guard.enabled=false"
+    return specs
+
+
+def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool) -> Requirements:
+    """A build that is being resumed keeps the model revisions that it began with."""
+    selection, problems = select_shifts(recipe), []
+    models: dict[str, ModelRef] = {}
+    digests: dict[str, str] = {}
+
+    @contextmanager
+    def needing(what: str, fix: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as problem:
+            problems.append(f"- {what}: {problem} Or use {fix}.")
+
+    if styles := selection.names("style"):
+        with needing("AdaIN weights", "--set style.weights=FOLDER, or style.weights=compact"):
+            digests["the AdaIN weights"] = digest(
+                [file_digest(path) for path in find_weights(recipe.style.weights).paths]
+            )
+        for name in styles:
+            with needing(f"style {name}", f"--set style.images.{name}=PICTURE"):
+                read_style_picture(style_pictures(recipe)[name])
+                digests[f"the picture of style {name}"] = file_digest(style_pictures(recipe)[name])
+    for role, (spec, fix) in model_specs(recipe).items():
+        earlier = (stored or {}).get("models", {}).get(role, {})
+        with needing(role, fix):
+            models[role] = find_model(spec, earlier["revision"] if earlier.get("name") == spec else None)
+            digests[f"the model {role}"] = models[role].revision
+    personas = load_personas(recipe.personas.file)
+    digests |= {f"the persona {name}": digest(personas[name]) for name in selection.names("persona")}
+    if "guard.embedding" in models:
+        files = ("parameters.json", "lexicon.toml", "frames.toml")
+        digests["the guard"] = digest([file_digest(shipped("guard", name)) for name in files])
+    digests["the risk rules"] = digest([rule.model_dump(mode="json") for rule in RiskRules(recipe).rules])
+    if uses_llm(recipe) and llm_needed:
+        from vqagen.llm.endpoint import check_endpoint
+
+        with needing("LLM", "--recipe small without --llm-url, or --question-shifts translation"):
+            recipe = with_llm_model(recipe, check_endpoint(recipe.llm))
+    if problems:
+        raise InputError("\n".join(["The chosen shifts need what is not available:", *problems]))
+    return Requirements(recipe, models, digests)
+
+
+def with_llm_model(recipe: Recipe, model: str) -> Recipe:
+    return recipe.model_copy(update={"llm": recipe.llm.model_copy(update={"model": model})})
