@@ -14,7 +14,7 @@ class Example(NamedTuple):
 
     @property
     def held_out(self) -> bool:
-        return hashlib.sha256(self.original.lower().encode()).digest()[0] % 2 == 1
+        return hashlib.sha256(self.original.lower().encode()).digest()[0] % 4 == 3
 
 
 def labelled_pairs(path: Path) -> list[Example]:

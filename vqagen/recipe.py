@@ -102,7 +102,7 @@ class RewriteSettings(Settings):
 
 class GuardSettings(Settings):
     enabled: bool = True
-    threshold: float = Field(0.5, ge=0, le=1)
+    threshold: float = Field(0.6, ge=0, le=1)
     judge: bool = False
 
 

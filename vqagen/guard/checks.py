@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 
 from vqagen.guard import lexicon
 from vqagen.guard.reading import AUXILIARIES, QUESTION_WORDS, REQUEST, SIGHTING, Reading, is_content, read
@@ -13,6 +14,7 @@ _COMMON_PREPOSITIONS = frozenset({"in", "on", "at"})
 _SHOWS_EXISTENCE = lexicon.terms(
     "there any present visible seen shown exist exists appear appears contain have found"
 ) | {SIGHTING}
+_PICTURE = re.compile(r"\b(?:of|on) (?:the|this) (?:picture|photo|photograph|image|pic)\b")
 _KINDS = lexicon.terms("kind kinds type types sort sorts variety species")
 _FINAL_PREPOSITIONS = ({"for"}, {"from", "of"}, {"with"}, {"about"})
 _NEGATING_PREFIXES = ("un", "in", "im", "non", "dis", "ir", "il")
@@ -36,7 +38,9 @@ class Pair:
         return [
             term
             for term in _unexplained(self.rewrite, self.original)
-            if term not in lexicon.ADDITIONS and not self._brings_its_own_noun(term)
+            if term not in lexicon.ADDITIONS
+            and lexicon.ADDABLE_WITH.get(term, frozenset()).isdisjoint(self.original.terms)
+            and not self._brings_its_own_noun(term)
         ]
 
     def _brings_its_own_noun(self, term: str) -> bool:
@@ -44,9 +48,11 @@ class Pair:
         if term not in _COMMON_PREPOSITIONS:
             return False
         phrase = noun_phrase_after(self.rewrite, self.rewrite.terms.index(term))
-        return bool(phrase) and phrase[-1] not in self.original.terms
+        if not phrase:
+            return self.original.kind == "where" or f"{term} which" in self.rewrite.core
+        return phrase[-1] not in self.original.terms
 
-    @property
+    @cached_property
     def inserted(self) -> set[str]:
         """Added terms that stand in a clause of the question itself, not in a remark around it."""
         clauses = [
@@ -57,14 +63,22 @@ class Pair:
     def changed(self, terms: frozenset[str]) -> bool:
         return not terms.isdisjoint(self.dropped + self.added)
 
+    def changed_within_question(self, terms: frozenset[str]) -> bool:
+        """For words that a remark such as "I am not good at this" may use freely."""
+        return not terms.isdisjoint([*self.dropped, *self.inserted])
+
 
 def _unexplained(reading: Reading, other: Reading) -> list[str]:
-    present = set(other.terms)
-    return [
-        term
-        for term in dict.fromkeys(reading.content)
-        if term not in present and present.isdisjoint(lexicon.IMPLIED_BY.get(term, ()))
-    ]
+    present = set(other.terms) | ({"pictur"} if _PICTURE.search(other.plain) and "there" not in other.terms else set())
+
+    def is_implied(term: str) -> bool:
+        if term == "have" and _PERFECT.search(reading.core):
+            return True
+        # "On the giraffe" may become "the giraffe has", but a "has" on both sides explains nothing.
+        stand_ins = present - set(reading.terms) if term in _COMMON_PREPOSITIONS else present
+        return not stand_ins.isdisjoint(lexicon.IMPLIED_BY.get(term, ()))
+
+    return [term for term in dict.fromkeys(reading.content) if term not in present and not is_implied(term)]
 
 
 def _malformed(pair: Pair) -> bool:
@@ -88,7 +102,10 @@ def _questions_in(reading: Reading) -> int:
 
 def _extra_demand(pair: Pair) -> bool:
     if _questions_in(pair.rewrite) > max(1, _questions_in(pair.original)):
-        return True
+        # Asking the same thing twice demands nothing more.
+        new_question_words = QUESTION_WORDS.intersection(pair.rewrite.terms).difference(pair.original.terms)
+        if pair.added or pair.dropped or new_question_words or _SECOND_QUESTION.search(pair.rewrite.core):
+            return True
     return not pair.dropped and not lexicon.DEMANDS.isdisjoint(pair.added)
 
 
@@ -117,7 +134,14 @@ def _plural_changed(pair: Pair) -> bool:
         spelling = reading.spelling(term)
         return bool(re.search(r"(?<![su])s$|men$|^(?:people|children|feet|mice|cattle)$", spelling))
 
-    shared = lexicon.OBJECTS.intersection(pair.original.content, pair.rewrite.content)
+    # "The wall color" and "the animal species" say nothing about how many there are.
+    compounds = {
+        term
+        for reading in (pair.original, pair.rewrite)
+        for term, following in pairwise(reading.terms)
+        if following in ("color", "s") or following in _KINDS
+    }
+    shared = lexicon.OBJECTS.intersection(pair.original.content, pair.rewrite.content) - compounds
     return any(is_plural(pair.original, term) != is_plural(pair.rewrite, term) for term in shared)
 
 
@@ -137,7 +161,7 @@ def _counts_something_else(pair: Pair) -> bool:
 
 
 def _relation(pair: Pair) -> bool:
-    if pair.changed(lexicon.RELATIONS):
+    if pair.changed_within_question(lexicon.RELATIONS):
         return True
     # A preposition left at the end is what is asked about: "Where is it from?", "What is it for?"
     return any(
@@ -160,10 +184,10 @@ CHECKS: list[tuple[str, Callable[[Pair], bool]]] = [
     ("extra_demand", _extra_demand),
     ("answer_type", _answer_type),
     ("other_question", lambda pair: not lexicon.DEMANDS.isdisjoint(pair.added)),
-    ("changed_negation", lambda pair: pair.changed(lexicon.NEGATIONS)),
+    ("changed_negation", lambda pair: pair.changed_within_question(lexicon.NEGATIONS)),
     ("changed_number", _number),
     ("changed_color", lambda pair: pair.changed(lexicon.COLORS)),
-    ("changed_quantifier", lambda pair: pair.changed(lexicon.QUANTIFIERS)),
+    ("changed_quantifier", lambda pair: pair.changed_within_question(lexicon.QUANTIFIERS)),
     ("antonym", _antonym),
     ("changed_object", lambda pair: pair.changed(lexicon.OBJECTS | {"he", "she"})),
     ("changed_relation", _relation),

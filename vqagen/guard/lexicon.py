@@ -49,8 +49,13 @@ def terms(entries: str) -> frozenset[str]:
     return frozenset(to_terms(entry.split("/")[0].split("_"))[0][0] for entry in entries.split())
 
 
+def _table(name: str) -> dict[str, frozenset[str]]:
+    return {term: terms(others) for word, others in _DATA[name].items() for term in terms(word)}
+
+
 GRAMMAR = _GRAMMAR_WORDS
 FILLERS, ADDITIONS, DEMANDS, OBJECTS = (terms(_DATA[name]) for name in ("fillers", "additions", "demands", "objects"))
 NUMBERS, COLORS, NEGATIONS, QUANTIFIERS, RELATIONS = (terms(_DATA[name]) for name in _CLASSES)
 OPPOSITES = [terms(group) for group in _DATA["opposites"]]
-IMPLIED_BY = {term: terms(others) for word, others in _DATA["implied_by"].items() for term in terms(word)}
+IMPLIED_BY = _table("implied_by")
+ADDABLE_WITH = _table("addable_with")

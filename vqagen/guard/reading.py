@@ -13,14 +13,20 @@ from vqagen.recipe import read_toml
 REQUEST, OPINION, SIGHTING = "ASK", "THINK", "SEE"
 MARKS = frozenset({REQUEST, OPINION, SIGHTING})
 QUESTION_WORDS = frozenset({"what", "which", "who", "whom", "whose", "where", "when", "why", "how"})
-AUXILIARIES = frozenset(
-    ["is", "are", "am", "was", "were", "do", "does", "did", "has", "have", "had", "can", "could", "will", "would", "should", "may", "might", "must", "shall"]
+AUXILIARIES = frozenset({"is", "are", "am", "was", "were", "do", "does", "did", "has", "have", "had"}) | frozenset(
+    {"can", "could", "will", "would", "should", "may", "might", "must", "shall"}
+)
+
+# Opens like a yes/no question, and is none: "Has anyone worked out what this is?", "Is it made of what metal?"
+_INDIRECT_QUESTION = re.compile(
+    r"\b(?:(?:can|could|would|do|does|have|has) (?:you|we|i|anyone|someone)\b(?:(?! if | whether ).)*"
+    r"\b(?:what|which|where|how many)\b|(?:what|which) \w+\W*$)"
 )
 
 _SPELLED_OUT = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r'(?<=\w)"(?=s\b)', "'"),
+        (r'(?<=\w)"(?=[st]\b)', "'"),
         (r"\bcan't\b|\bcannot\b(?! help)", "can not"),
         (r"\bwon't\b", "will not"),
         (r"n't\b", " not"),
@@ -35,12 +41,16 @@ _SPELLED_OUT = [
         (r"\bma'am\b", "mam"),
         (r"\bwhether or not\b", "whether"),
         (r"\bdoing\b|\bup to(?=\W*$)", "activity"),
+        (r"\bhead(?:ed|ing)\b(?= to|\W*$)", "going"),
         (r"\bhow old\b", "what age"),
         (r"\bhow (?:tall|high)\b", "what height"),
         (r"\bhow come\b", "why"),
         (r"\b(?:the )?whereabouts(?: of)?\b", "where"),
         (r"\b(?:most|more) (?=precise|accurate|specific|appropriate|likely)", ""),
-        (r"\b(?:number of(?! (?:the|this|that)\b)|(?:count|quantity|tally|headcount) of|headcount)\b", "how many"),
+        (
+            r"\b(?:number of(?! (?:the|this|that)\b)|(?:count|quantity|tally|headcount) of|headcount|count(?= the))\b",
+            "how many",
+        ),
         (r"\bone\b(?= (?:of|or|person|\w+ (?:or|in|on)\b))|(?<=than )one\b|(?<=only )one\b|(?<=there )one\b", "1"),
     )
 ]
@@ -94,10 +104,12 @@ class Reading:
         opens_clause = True
         for word in re.findall(r"\w+|[,.?!:;]", self.core):
             if word in QUESTION_WORDS:
-                return self._open_kind(word)
+                # In "tell me the year when ...", it is the year that is asked for.
+                is_relative = re.search(rf"{REQUEST} the (?:\w+ ){{1,3}}{word}\b", self.core)
+                return self._open_kind("what" if is_relative else word)
             if word in ("if", "whether") and not self.core.startswith("if "):
                 return "yes/no"
-            if word in AUXILIARIES and opens_clause and not re.search(r"\b(?:what|which) \w+\W*$", self.core):
+            if word in AUXILIARIES and opens_clause and not _INDIRECT_QUESTION.search(self.core):
                 return "yes/no"
             opens_clause = not word.isalnum() or (opens_clause and not _starts_subject(word))
         if REQUEST in self.terms and OPINION not in self.terms:

@@ -8,6 +8,8 @@ from vqagen.guard.reading import Reading, is_content
 _DETERMINERS = frozenset({"a", "an", "the", "this", "that", "these", "those", "any", "some", "s", "their", "its"})
 _ATTRIBUTES = lexicon.COLORS | lexicon.NUMBERS | lexicon.terms("big small height short young old left right top bottom")
 _BE = frozenset({"is", "are", "was", "were", "been"})
+_PARTICIPLE_ENDINGS = ("ed", "en", "ld", "wn", "rn", "ght")
+_NOT_VERBS = lexicon.OBJECTS | lexicon.QUANTIFIERS | lexicon.terms("color activity")
 _LINKS = lexicon.RELATIONS | {"than", "with", "from", "to"}
 
 
@@ -33,23 +35,23 @@ def _object_of(reading: Reading, term: str) -> tuple[set[str], set[str]]:
     }
     before = {word for word in reading.terms[:position] if is_content(word)} - asked_about
     following = reading.terms[position + 1 : position + 2]
+    if term in _LINKS and reading.terms[position - 1] == "s":
+        return before, set()
     if term in _LINKS:
         return set(noun_phrase_after(reading, position)), before
     if following == ["by"]:
         return before, set(noun_phrase_after(reading, position + 1))
     if following and following[0] in _DETERMINERS - {"s", "that"}:
         return set(noun_phrase_after(reading, position)), before
-    is_passive = not reading.spelling(term).endswith("ing") and not _BE.isdisjoint(reading.terms[:position])
+    is_passive = reading.spelling(term).endswith(_PARTICIPLE_ENDINGS) and not _BE.isdisjoint(reading.terms[:position])
     return (before, set()) if is_passive else (set(), before)
 
 
-def _is_verb(reading: Reading, term: str) -> bool:
+def _takes_object(reading: Reading, term: str) -> bool:
     position = reading.terms.index(term)
-    if term in lexicon.OBJECTS and not reading.spelling(term).endswith("ing"):
+    if term in _NOT_VERBS and not reading.spelling(term).endswith("ing"):
         return False
-    return reading.spelling(term).endswith("ing") or (
-        reading.terms[position + 1 : position + 2] in (["by"], ["the"], ["a"]) and term != "color"
-    )
+    return not (_DETERMINERS - {"s", "that"} | {"by"}).isdisjoint(reading.terms[position + 1 : position + 2])
 
 
 def _pairs_with_next(reading: Reading, firsts: frozenset[str]) -> dict[str, str]:
@@ -67,7 +69,7 @@ def roles_changed(original: Reading, rewrite: Reading) -> bool:
     for term in set(original.terms) & set(rewrite.terms):
         if original.terms.count(term) > 1 or rewrite.terms.count(term) > 1:
             continue
-        if term in _LINKS or (is_content(term) and (_is_verb(original, term) or _is_verb(rewrite, term))):
+        if term in _LINKS or (is_content(term) and (_takes_object(original, term) or _takes_object(rewrite, term))):
             (old_object, old_subject), (new_object, new_subject) = _object_of(original, term), _object_of(rewrite, term)
             if (new_object - old_object) & old_subject and not new_object & old_object:
                 return True

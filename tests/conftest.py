@@ -1,0 +1,77 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.llm_server import LLMServer
+from tests.sources import write_vqa
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment():
+    with tempfile.TemporaryDirectory() as cache, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VQAGEN_CACHE", cache)
+        patch.setenv("HF_DATASETS_CACHE", cache)
+        for name in [name for name in os.environ if name.startswith("OPENAI_")]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_vqa(tmp_path / "vqa")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def llm(tmp_path, monkeypatch):
+    monkeypatch.setenv("VQAGEN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("vqagen.llm.endpoint.FIRST_BACKOFF_SECONDS", 0.01)
+    with LLMServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def scheduler(private_environment, tmp_path_factory):
+    """One cluster for the tests that are not about clusters."""
+    from tests.processes import DaskCluster
+
+    with DaskCluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.add_workers(2)
+        yield cluster.address
+
+
+@pytest.fixture
+def build(scheduler, data, out):
+    import vqagen
+
+    def run(**options):
+        defaults = {"data": data, "out": out, "image_shifts": "fog,contrast", "question_shifts": "none"}
+        return vqagen.build("vqa_v2", **defaults | {"scheduler": scheduler, "progress": False} | options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_models(tmp_path_factory):
+    from tests import tiny_models
+
+    return tiny_models.write_all(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the real data is not beside this checkout")
+    return SHARED
