@@ -21,10 +21,10 @@ STYLES = Path(__file__).parents[1] / "styles"
 CROP, STRIDE, LONG_SIDE = 96, 4, 640
 # Weights of (pixels, features, texture). Strokes fall at random, so `art` is matched mostly by texture.
 GUIDED_WEIGHTS = {
-    "dramatic": (8.0, 1.0, 0.5),
-    "art": (2.0, 0.35, 3.0),
-    "watercolor": (6.0, 0.8, 2.0),
-    "cartoon": (8.0, 1.0, 1.0),
+    "dramatic": (12.0, 1.0, 0.3),
+    "art": (2.0, 0.3, 4.0),
+    "watercolor": (10.0, 1.5, 2.5),
+    "cartoon": (12.0, 1.0, 0.6),
 }
 
 
@@ -102,15 +102,25 @@ def optimise(parameters: Iterable[nn.Parameter], loss_of_step: Callable[[], Tens
 
 
 def train_encoder(network: AdaINNetwork, vgg: LossNetwork, pictures: list[Tensor], steps: int) -> Iterator[int]:
-    """Features must rebuild the picture, and predict relu3_1 so that their statistics describe texture."""
+    """Features must rebuild the picture, and predict relu3_1 so that their statistics describe texture.
+
+    Eight channels must also be steady on each built-in style image and tell it from the others. Without that,
+    the four have such similar statistics that the decoder gives them all one texture.
+    """
     rng, head = np.random.default_rng(0), nn.Conv2d(64, 64, 1)
+    styles = [read(STYLES / f"{name}.png") for name in FILTERS]
+    signatures = 2 * torch.eye(len(styles)).repeat(1, 2)[..., None, None]
+
+    def crops(chosen: list[Tensor]) -> Tensor:
+        return unit(torch.cat([crop(picture, *corner(picture, rng)) for picture in chosen]))
 
     def loss_of_step() -> Tensor:
-        chosen = [pictures[index] for index in rng.integers(len(pictures), size=4)]
-        batch = unit(torch.cat([crop(picture, *corner(picture, rng)) for picture in chosen]))
+        batch = crops([pictures[index] for index in rng.integers(len(pictures), size=3)])
         features, target = network.encoder(batch), vgg(batch)[2]
         rebuilt = functional.l1_loss(network.decoder(features), batch)
-        return 10 * rebuilt + functional.mse_loss(head(features), target) / target.var()
+        signature = network.encoder(crops(styles)[..., :64, :64])[:, :8]
+        steady = (signature - signatures).square().mean() + 0.1 * features[:, :8].square().mean()
+        return 30 * rebuilt + 0.5 * functional.mse_loss(head(features), target) / target.var() + 3 * steady
 
     yield from optimise([*network.parameters(), *head.parameters()], loss_of_step, steps)
 
@@ -118,7 +128,8 @@ def train_encoder(network: AdaINNetwork, vgg: LossNetwork, pictures: list[Tensor
 def train_decoder(
     network: AdaINNetwork, vgg: LossNetwork, photos: list[Tensor], paintings: list[Tensor], steps: int
 ) -> Iterator[int]:
-    """Each step: one crop for each built-in style, guided by its filter, and two in a painting's style."""
+    """Each step: one crop for each built-in style, guided by its filter, one in a painting's style, and one
+    left as it is, which gives `alpha` its meaning."""
     rng = np.random.default_rng(1)
 
     def statistics(picture: Tensor) -> Statistics:
@@ -139,17 +150,17 @@ def train_decoder(
             torch.stack(layer).mean()
             for layer in zip(*([tap.square().mean() for tap in vgg(unit(p))] for p in photos[:20]), strict=True)
         ]
-    guides = {name: [guide(photo, name) for photo in photos] for name in FILTERS}
+    guides = {name: {at: guide(photos[at], name) for at in range(n % 2, len(photos), 2)} for n, name in enumerate(FILTERS)}
     pixel_weight, feature_weight, texture_weight = torch.tensor([GUIDED_WEIGHTS[name] for name in FILTERS]).T
     guided = len(FILTERS)
 
     def loss_of_step() -> Tensor:
-        styles = rng.integers(len(paintings), size=2)
+        painting = rng.integers(len(paintings))
         inputs, targets = [], []
-        for name, style in [*built_in.items(), *((None, painted[index]) for index in styles)]:
-            index = rng.integers(len(photos))
+        for name, style in [*built_in.items(), (None, painted[painting]), (None, None)]:
+            index = rng.choice(list(guides[name])) if name else rng.integers(len(photos))
             top, left = corner(photos[index], rng)
-            inputs.append(adain(crop(encoded[index], top, left, STRIDE).float(), content[index], style))
+            inputs.append(adain(crop(encoded[index], top, left, STRIDE).float(), content[index], style or content[index]))
             targets.append(crop((guides[name] if name else photos)[index], top, left))
         output = network.decoder(torch.cat(inputs).contiguous(memory_format=torch.channels_last))
         target = unit(torch.cat(targets))
@@ -161,12 +172,12 @@ def train_decoder(
             target_taps = vgg(target)
 
         loss = (pixel_weight * (output - target)[:guided].abs().flatten(1).mean(1)).sum()
+        loss += 8 * (output - target)[-1].abs().mean()
         for layer, (tap, wanted, scale) in enumerate(zip(taps, target_taps, scales, strict=True)):
             difference = relative_error(tap, wanted, scale)
             loss += (feature_weight * difference[:guided]).sum()
             loss += (texture_weight * gram_error(tap[:guided], wanted[:guided], scale)).sum()
-            painting = torch.cat([painted_texture[index][layer] for index in styles])
-            loss += 2 * relative_error(texture(tap[guided:]), painting, scale).sum()
+            loss += 2 * relative_error(texture(tap[guided:-1]), painted_texture[painting][layer], scale).sum()
             if layer >= 2:
                 loss += 0.5 * difference[guided:].sum()
         return loss / len(output)
@@ -179,8 +190,8 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, nargs="+", required=True, help="folders of JPEG photos")
     parser.add_argument("--paintings", type=Path, required=True, help="folder of JPEG paintings")
     parser.add_argument("--loss-network", type=Path, required=True, help="slim VGG-19, as safetensors")
-    parser.add_argument("--encoder-steps", type=int, default=1600)
-    parser.add_argument("--decoder-steps", type=int, default=8000)
+    parser.add_argument("--encoder-steps", type=int, default=2400)
+    parser.add_argument("--decoder-steps", type=int, default=7000)
     parser.add_argument("--out", type=Path, default=STYLES / "compact_adain.safetensors")
     arguments = parser.parse_args()
 

@@ -8,13 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from vqagen.questions.personas import load_personas
 
-OPENERS = dict(
-    zip(
-        load_personas(),
-        ["Hey,", "Hi,", "Hello,", "Yo,", "Oi,", "Sir,", "Excuse me,", "Please tell me,", "Sorry,", "I wonder,", "Teacher,", "Okay,", "Well,", "Mate,", "Um,"],
-        strict=True,
-    )
-)
+_GREETINGS = "Hey,|Hi,|Hello,|Yo,|Oi,|Sir,|Excuse me,|Please tell me,|Sorry,|I wonder,|Teacher,|Okay,|Well,|Mate,|Um,"
+OPENERS = dict(zip(load_personas(), _GREETINGS.split("|"), strict=True))
 
 
 def completion(content, finish="stop", refusal=None):

@@ -92,7 +92,8 @@ def test_leaks(original, rewrite, answer, leaks):
     assert leaks_answer(original, rewrite, answer) == leaks
 
 
-WORDS = st.sampled_from(["is", "what", "the", "'s", "of", "on", "by", "not", "dog", ",", "?", ".", "you", "tell", "me", "ASK", "\x00", "é", "猫", "how", "many", "one"])
+VOCABULARY = "is what the 's of on by not dog , ? . you tell me ASK \x00 é 猫 how many one"
+WORDS = st.sampled_from(VOCABULARY.split(" "))
 
 
 @given(st.lists(WORDS, min_size=1).map(" ".join), st.lists(WORDS).map(" ".join) | st.text())

@@ -27,6 +27,7 @@ def s3(tmp_path, monkeypatch):
     (tmp_path / "store").mkdir()
     options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={tmp_path}/store", "-s3", f"-s3.config={tmp_path}/s3.json"]
     options += ["-master.volumeSizeLimitMB=64", "-volume.max=50", "-master.raftHashicorp", "-master.telemetry=false"]
+    options += ["-s3.port.iceberg=0"]
     options += [f"-{name}={port}" for name, port in ports.items()]
     server = subprocess.Popen(["weed", "server", *options], cwd=tmp_path, stderr=subprocess.DEVNULL)
     for name, value in {

@@ -106,7 +106,7 @@ def _extra_demand(pair: Pair) -> bool:
         new_question_words = QUESTION_WORDS.intersection(pair.rewrite.terms).difference(pair.original.terms)
         if pair.added or pair.dropped or new_question_words or _SECOND_QUESTION.search(pair.rewrite.core):
             return True
-    return not pair.dropped and not lexicon.DEMANDS.isdisjoint(pair.added)
+    return not pair.dropped and not lexicon.DEMANDS.isdisjoint(pair.added) and not _answer_type(pair)
 
 
 def _answer_type(pair: Pair) -> bool:

@@ -1,7 +1,7 @@
 """Persona rewrites by a chat model in this process: one persona a prompt, with examples."""
 
 from collections.abc import Mapping, Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ class _PackedSequences:
             input_ids=torch.tensor([tokens], device=device),
             position_ids=torch.tensor([positions], device=device),
             attention_mask=mask[None, None].to(device),
-            past_key_values=self._cache,
+            cache=self._cache,
             logits_to_keep=torch.tensor(ends, device=device),
         ).logits[0]
 
@@ -107,9 +107,10 @@ class LocalPersonas:
 
     def _prefix(self, persona_name: str) -> tuple[list[int], list[tuple[Tensor, Tensor]]]:
         if persona_name not in self._prefixes:
-            tokens = list(commonprefix([self.prompt(persona_name, text) for text in ("a", "Z")]))
+            pairs = zip(self.prompt(persona_name, "a"), self.prompt(persona_name, "Z"), strict=False)
+            tokens = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
             cache = DynamicCache()
-            self.model(torch.tensor([tokens], device=self.model.device), past_key_values=cache, logits_to_keep=1)
+            self.model(torch.tensor([tokens], device=self.model.device), cache=cache, logits_to_keep=1)
             self._prefixes[persona_name] = tokens, [(layer.keys, layer.values) for layer in cache.layers]
         return self._prefixes[persona_name]
 

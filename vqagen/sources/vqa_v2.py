@@ -78,7 +78,7 @@ class VQAv2(Source):
                 pooch.retrieve(url, None, url.rpartition("/")[2], self._cache, progressbar=sys.stderr.isatty())
             except OSError as error:
                 raise InputError(
-                    f"Could not download {url} ({first_line(error)}). Try again, or give --data a folder with the files."
+                    f"Could not download {url} ({first_line(error)}). Try again, or fetch it yourself and use --data."
                 ) from error
         self.pending_download = None
         self._locate(str(self._cache), required=True)
