@@ -150,7 +150,9 @@ def train_decoder(
             torch.stack(layer).mean()
             for layer in zip(*([tap.square().mean() for tap in vgg(unit(p))] for p in photos[:20]), strict=True)
         ]
-    guides = {name: {at: guide(photos[at], name) for at in range(n % 2, len(photos), 2)} for n, name in enumerate(FILTERS)}
+    guides = {
+        name: {at: guide(photos[at], name) for at in range(n % 2, len(photos), 2)} for n, name in enumerate(FILTERS)
+    }
     pixel_weight, feature_weight, texture_weight = torch.tensor([GUIDED_WEIGHTS[name] for name in FILTERS]).T
     guided = len(FILTERS)
 
@@ -160,7 +162,9 @@ def train_decoder(
         for name, style in [*built_in.items(), (None, painted[painting]), (None, None)]:
             index = rng.choice(list(guides[name])) if name else rng.integers(len(photos))
             top, left = corner(photos[index], rng)
-            inputs.append(adain(crop(encoded[index], top, left, STRIDE).float(), content[index], style or content[index]))
+            inputs.append(
+                adain(crop(encoded[index], top, left, STRIDE).float(), content[index], style or content[index])
+            )
             targets.append(crop((guides[name] if name else photos)[index], top, left))
         output = network.decoder(torch.cat(inputs).contiguous(memory_format=torch.channels_last))
         target = unit(torch.cat(targets))

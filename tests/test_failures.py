@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -123,21 +124,20 @@ def sabotaged(folder, code):
     return os.environ | {"PYTHONPATH": str(folder)}
 
 
-def test_disk_fills_up(command, out, source, scheduler, tmp_path):
-    # From the fifth shard on, each new file is /dev/full, where every write fails as on a full disk.
-    code = f"""
-import glob, os, uuid
-real = uuid.uuid4
-def uuid4():
-    name, scratch = real(), {str(out / ".work/partial")!r}
-    if len(glob.glob({str(out / "data/*")!r})) >= 4 and os.path.isdir(scratch):
-        os.symlink("/dev/full", os.path.join(scratch, "vqagen-" + name.hex))
-    return name
-uuid.uuid4 = uuid4
-"""
-    result = run_vqagen(*command, "--workers=1", env=sabotaged(tmp_path / "site", code))
-    assert result.returncode == 1 and "The disk is full" in result.stderr
-    assert_resumes(command, out, source, scheduler)
+def test_disk_fills_up(command, out, source, scheduler):
+    out.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", out], capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root")
+    try:
+        foreseen = run_vqagen(*command)
+        assert foreseen.returncode == 1 and "The build needs about" in foreseen.stderr
+        result = run_vqagen(*command, "--workers=1", "--set=cluster.check_free_disk=false")
+        assert result.returncode == 1 and "The disk is full" in result.stderr
+        assert shard_times(out)
+        subprocess.run(["mount", "-o", "remount,size=200m", out], check=True)
+        assert_resumes(command, out, source, scheduler)
+    finally:
+        subprocess.run(["umount", "--lazy", out], check=True)
 
 
 def test_a_photo_that_kills_its_worker_is_isolated(command, out, source, tmp_path):
