@@ -45,12 +45,16 @@ def test_zoom_blur_keeps_the_black_edges_that_some_sizes_get():
 
 @cache
 def statistics(name, severity, engine):
-    """Each draw's mean, RMSE from the clean photo, and root gradient energy."""
+    """Each draw's mean, RMSE from the clean photo, root gradient energy, and slope on the clean photo.
+
+    Only the slope tells frost's severities 3 and 4 apart, whose difference is small beside its textures'.
+    """
     rows = []
     for seed in range(DRAWS.get(name, 10)):
         image = vqagen.corrupt(CLEAN, name, severity, seed, engine=engine).astype(np.float32)
         energy = sum(np.square(np.diff(image, axis=axis)).mean() for axis in (0, 1))
-        rows.append([image.mean(), np.sqrt(np.square(image - CLEAN).mean()), np.sqrt(energy)])
+        slope = np.cov(image.ravel(), CLEAN.ravel())[0, 1] / CLEAN.var()
+        rows.append([image.mean(), np.sqrt(np.square(image - CLEAN).mean()), np.sqrt(energy), slope])
     return np.array(rows)
 
 

@@ -51,9 +51,9 @@ class CorruptionSettings(Settings):
 
 class StyleSettings(Settings):
     weights: str = "published"
-    alpha: float = Field(1.0, gt=0, le=1)
+    alpha: float = Field(default=1.0, gt=0, le=1)
     keep_colors: bool = True
-    max_side: int = Field(1024, ge=64)
+    max_side: int = Field(default=1024, ge=64)
     images: dict[str, str] = {}
 
 
@@ -61,7 +61,7 @@ class TranslationSettings(Settings):
     pivot: str = "fr"
     forward_model: str = "Helsinki-NLP/opus-mt-en-{pivot}"
     backward_model: str = "Helsinki-NLP/opus-mt-{pivot}-en"
-    beams: int = Field(4, ge=2, le=16)
+    beams: int = Field(default=4, ge=2, le=16)
     engine: Literal["auto", "ctranslate2", "transformers"] = "auto"
     int8: bool = True
 
@@ -69,14 +69,14 @@ class TranslationSettings(Settings):
 class PersonaSettings(Settings):
     backend: Literal["openai", "local"] = "openai"
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    temperature: float = Field(0.7, gt=0, le=2)
+    temperature: float = Field(default=0.7, gt=0, le=2)
     file: Annotated[str | None, Unsettable] = None
 
 
 class LLMSettings(Settings):
     url: Annotated[Annotated[str, AfterValidator(_endpoint)] | None, Unsettable] = None
     model: str = DEFAULT_LLM
-    api_key_env: str = Field("OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    api_key_env: str = Field(default="OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
     temperature: Annotated[Annotated[float, Field(ge=0, le=2)] | None, Unsettable] = 0.7
     reasoning_effort: str = "none"
     max_tokens: Count = 2048
@@ -85,24 +85,24 @@ class LLMSettings(Settings):
     concurrency: Count = 8
     requests_per_minute: Annotated[Count | None, Unsettable] = None
     tokens_per_minute: Annotated[Count | None, Unsettable] = None
-    timeout: float = Field(120, gt=0)
-    retries: int = Field(6, ge=0)
+    timeout: float = Field(default=120, gt=0)
+    retries: int = Field(default=6, ge=0)
     token_budget: Annotated[Count | None, Unsettable] = None
     input_price: Annotated[Annotated[float, Field(ge=0)] | None, Unsettable] = None
     output_price: Annotated[Annotated[float, Field(ge=0)] | None, Unsettable] = None
     batch: bool = False
     batch_queue_tokens: Count = 2_000_000
-    batch_poll_seconds: float = Field(60, gt=0)
+    batch_poll_seconds: float = Field(default=60, gt=0)
 
 
 class RewriteSettings(Settings):
-    attempts: int = Field(3, ge=1, le=10)
+    attempts: int = Field(default=3, ge=1, le=10)
     batch_texts: Count = 128
 
 
 class GuardSettings(Settings):
     enabled: bool = True
-    threshold: float = Field(0.6, ge=0, le=1)
+    threshold: float = Field(default=0.6, ge=0, le=1)
     judge: bool = False
 
 
@@ -113,21 +113,21 @@ class RiskSettings(Settings):
 
 class OutputSettings(Settings):
     image_format: Literal["jpeg", "png"] = "jpeg"
-    jpeg_quality: int = Field(95, ge=1, le=100)
+    jpeg_quality: int = Field(default=95, ge=1, le=100)
     shard_images: Count = 100
 
 
 class ClusterSettings(Settings):
-    worker_wait_seconds: float = Field(120, gt=0)
+    worker_wait_seconds: float = Field(default=120, gt=0)
     check_free_disk: bool = True
 
 
 class Recipe(Settings):
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     severity: Severities = (3,)
     protocol: Literal["all", "unseen"] = "all"
-    image_shifts: Names = Field(("all",), min_length=1)
-    question_shifts: Names = Field(("all",), min_length=1)
+    image_shifts: Names = Field(default=("all",), min_length=1)
+    question_shifts: Names = Field(default=("all",), min_length=1)
     corruption: CorruptionSettings = CorruptionSettings()
     style: StyleSettings = StyleSettings()
     translation: TranslationSettings = TranslationSettings()

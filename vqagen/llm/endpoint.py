@@ -47,7 +47,7 @@ def _bad_key(settings: LLMSettings, status: int) -> BuildStopped:
 
 def check_endpoint(settings: LLMSettings) -> str:
     """Reach the endpoint without paying, and return the name of the model to ask."""
-    with openai.OpenAI(**_client_options(settings) | {"timeout": 20, "max_retries": 1}) as client:
+    with openai.OpenAI(**_client_options(settings)).with_options(timeout=20, max_retries=1) as client:
         try:
             served = [model.id for model in client.models.list().data]
         except openai.APIConnectionError:

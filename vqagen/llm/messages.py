@@ -41,6 +41,7 @@ def read_completion(body: Any, expected_input_tokens: int) -> Reply | None:
         output_tokens = int(usage.get("completion_tokens") or len(text) // CHARACTERS_PER_TOKEN)
     except (KeyError, IndexError, TypeError, AttributeError, ValueError):
         return None
+    problem: str | None
     if message.get("refusal") or finish == "content_filter":
         problem = "refused"
     elif finish == "length":

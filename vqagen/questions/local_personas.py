@@ -37,7 +37,8 @@ class _PackedSequences:
     def extend(self, additions: Mapping[int, Sequence[int]]) -> Tensor:
         """Append tokens to the numbered sequences, and return each one's next-token logits."""
         tokens: list[int] = []
-        owners, positions, ends = [], [], []
+        positions: list[int] = []
+        owners, ends = [], []
         for owner, added in additions.items():
             tokens += added
             owners += [owner] * len(added)

@@ -33,7 +33,7 @@ def status(out: str) -> dict[str, Any]:
 def _defect(dataset: Dataset, shard: str, expected: Receipt) -> str | None:
     try:
         with dataset.open(shard_file(shard)) as stream:
-            if hashlib.file_digest(stream, "sha256").hexdigest() != expected["sha256"]:  # type: ignore[arg-type]
+            if hashlib.file_digest(stream, "sha256").hexdigest() != expected["sha256"]:  # type: ignore[call-overload]
                 return "its checksum differs"
             file = pq.ParquetFile(stream)
     except FileNotFoundError:

@@ -63,7 +63,7 @@ class VQAv2(Source):
             self._locate(str(self._cache), required=True)
 
     def _missing_archives(self) -> dict[str, int]:
-        sizes = {}
+        sizes: dict[str, int] = {}
         for split in self.splits:
             sizes |= {LABELS_URL + archive: LABEL_ARCHIVE_BYTES for _, archive in _documents(split).values()}
             sizes[f"{PHOTOS_URL}{OFFICIAL[split].coco_name}.zip"] = OFFICIAL[split].photo_bytes

@@ -153,7 +153,7 @@ def _write_rejected(dataset: Dataset, receipts: dict[str, names.Receipt]) -> dic
     )
     with dataset.staged(names.REJECTED) as path, path.open("wb") as file:
         for outcomes in chain(batches, (receipt["rejected"] for receipt in receipts.values())):
-            rejects = [outcome for outcome in outcomes if outcome["reason"]]
+            rejects: list[dict[str, Any]] = [outcome for outcome in outcomes if outcome["reason"]]
             file.write(json_lines(rejects))
             for reject in rejects:
                 reasons[reject["shift"]][reject["reason"]] += 1

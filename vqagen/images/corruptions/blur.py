@@ -46,7 +46,7 @@ def _running_sums(rows: np.ndarray) -> np.ndarray:
     for y in range(rows.shape[0]):
         line, target = rows[y], sums[y]
         target[:3] = 0
-        red = green = blue = 0
+        red = green = blue = np.int32(0)
         for x in range(0, len(line), 3):
             # Centring on mid-grey keeps the sums small enough for single precision.
             red += np.int32(line[x]) - 128

@@ -57,7 +57,7 @@ def weighted_shifts(
                 total[x] += weight * np.float32(line[x])
         target = out[y]
         for x in range(width):
-            target[x] = np.uint8(min(max(np.int32(total[x]), 0), 255))
+            target[x] = np.uint8(min(max(np.int32(total[x]), 0), 255))  # type: ignore[arg-type]
 
 
 def streak(picture: np.ndarray, length: tuple[int, int], degrees: float, offset: float = 0.0) -> NDArray[np.uint8]:

@@ -15,7 +15,7 @@ from vqagen.images.corruptions.primitives import TRUNCATE, compiled, enlarge, sm
 _FROST_FILES = ("frost1.png", "frost2.png", "frost3.png", "frost4.jpg", "frost5.jpg", "frost6.jpg")
 # Octaves finer than this change a pixel by a fraction of a grey level, and are interpolated.
 _FOG_GRID = 512
-_WATER, _MUD = np.float32([175, 238, 238]), np.float32([63, 42, 20])
+_WATER, _MUD = np.array([[175, 238, 238], [63, 42, 20]], np.float32)
 
 
 @cache
@@ -99,7 +99,7 @@ def _veil(pixels: np.ndarray, heights: np.ndarray, gain: float, height_gain: flo
     for index in range(len(pixels)):
         haze = heights[index] * height_gain + offset
         for channel in range(3):
-            out[index, channel] = min(max(np.int32(pixels[index, channel] * gain + haze), 0), 255)
+            out[index, channel] = min(max(np.int32(pixels[index, channel] * gain + haze), 0), 255)  # type: ignore[assignment]
     return out
 
 
@@ -122,7 +122,7 @@ def _droplets(liquid: NDArray[np.float32]) -> NDArray[np.float32]:
     pools = (liquid * 255).astype(np.uint8)
     shore_distance = np.minimum(cv2.distanceTransform(255 - cv2.Canny(pools, 50, 150), cv2.DIST_L2, 5), 20)
     depth = cv2.equalizeHist(cv2.blur(shore_distance, (3, 3)).astype(np.uint8))
-    lit = cv2.filter2D(depth, -1, np.float32([[-2, -1, 0], [-1, 1, 1], [0, 1, 2]]))
+    lit = cv2.filter2D(depth, -1, np.array([[-2, -1, 0], [-1, 1, 1], [0, 1, 2]], np.float32))
     shine = pools * cv2.blur(lit, (3, 3)).astype(np.float32)
     return shine / max(float(shine.max()), 1)
 
