@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from guard_data import Example, labelled_pairs, small_edits
+from guard_data import Example, further_pairs, labelled_pairs, small_edits
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -37,6 +37,7 @@ def report(name: str, examples: list[Example], scores: np.ndarray) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labelled", type=Path, help="JSON lines of original, rewrite, answer and label")
+    parser.add_argument("unlabelled", type=Path, help="the same without labels, of which guard_labels.txt has some")
     parser.add_argument("--embedding", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--entailment", default="cross-encoder/nli-deberta-v3-small")
     arguments = parser.parse_args()
@@ -45,6 +46,7 @@ def main() -> None:
 
     labelled = labelled_pairs(arguments.labelled)
     tuning, edits = [example for example in labelled if not example.held_out], small_edits()
+    tuning += further_pairs(arguments.unlabelled, "tuning")
     examples = tuning + edits
     pairs = [Pair(example.original, example.rewrite) for example in examples]
     scores = np.array([float(not failed_check(pair)) for pair in pairs])
@@ -67,12 +69,15 @@ def main() -> None:
     )
     shipped("guard", "parameters.json").write_text(json.dumps(guard.PARAMETERS, indent=2) + "\n")
 
-    held_out, fitted = [example for example in labelled if example.held_out], guard.Guard(*models, 0.0)
-    started = time.process_time()
-    verdicts = fitted.check([(example.original, example.rewrite) for example in held_out])
-    print(f"{len(held_out) / (time.process_time() - started):.0f} pairs a second on one core")
-    report("Held-out questions", held_out, np.array([verdict.score for verdict in verdicts]))
-    print("  explicit checks:", dict(Counter(verdict.reason for verdict in verdicts if verdict.reason)))
+    fitted, tuned_on = guard.Guard(*models, 0.0), {example.original.lower() for example in examples}
+    held_out = [example for example in labelled if example.held_out]
+    for name, pairs_of_set in {"Held out": held_out, "Blind test": further_pairs(arguments.unlabelled, "test")}.items():
+        unseen = [example for example in pairs_of_set if example.original.lower() not in tuned_on]
+        started = time.process_time()
+        verdicts = fitted.check([(example.original, example.rewrite) for example in unseen])
+        speed = len(unseen) / (time.process_time() - started)
+        report(f"{name}, {speed:.0f} pairs a second on one core", unseen, np.array([v.score for v in verdicts]))
+        print("  explicit checks:", dict(Counter(verdict.reason for verdict in verdicts if verdict.reason)))
 
 
 if __name__ == "__main__":

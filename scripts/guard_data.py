@@ -35,3 +35,19 @@ def small_edits() -> list[Example]:
         else:
             original = line
     return examples
+
+
+def further_pairs(path: Path, part: str) -> list[Example]:
+    """The pairs of an unlabelled file that guard_labels.txt labels, for `tuning` or for the `test`."""
+    lines = Path(__file__).with_name("guard_labels.txt").read_text(encoding="utf-8").splitlines()
+    labels = {key: label for name, label, *keys in map(str.split, lines) if name == part for key in keys}
+    rows = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    return [
+        Example(row["original"], row["rewrite"], row["answer"], label == "keep")
+        for row in rows
+        if (label := labels.get(pair_key(row["original"], row["rewrite"])))
+    ]
+
+
+def pair_key(original: str, rewrite: str) -> str:
+    return hashlib.sha256(f"{original}\n{rewrite}".encode()).hexdigest()[:9]

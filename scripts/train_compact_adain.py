@@ -195,7 +195,7 @@ def main() -> None:
     parser.add_argument("--paintings", type=Path, required=True, help="folder of JPEG paintings")
     parser.add_argument("--loss-network", type=Path, required=True, help="slim VGG-19, as safetensors")
     parser.add_argument("--encoder-steps", type=int, default=2400)
-    parser.add_argument("--decoder-steps", type=int, default=7000)
+    parser.add_argument("--decoder-steps", type=int, default=10_000)
     parser.add_argument("--out", type=Path, default=STYLES / "compact_adain.safetensors")
     arguments = parser.parse_args()
 

@@ -64,6 +64,33 @@ def build(scheduler, data, out):
 
 
 @pytest.fixture(scope="session")
+def built(tmp_path_factory, scheduler):
+    """A finished dataset with all four views, for the commands that only read one."""
+    import vqagen
+
+    folder = tmp_path_factory.mktemp("built")
+    data = write_vqa(folder / "vqa", {"train": 6, "val": 4})
+    shifts = {"image_shifts": "fog,contrast,pixelate", "question_shifts": "indian_critic,british_critic"}
+    options = {"severity": "1,5", "shard_images": 2, "settings": {"guard.enabled": False}, "progress": False}
+    with LLMServer() as llm:
+        vqagen.build("vqa_v2", data, folder / "out", llm_url=llm.url, scheduler=scheduler, **shifts, **options)
+    return folder / "out"
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, which spares importing torch again. Gives what it printed."""
+    from vqagen.cli import app
+
+    def run(*arguments):
+        capsys.readouterr()
+        app(list(map(str, arguments)), standalone_mode=False)
+        return capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def tiny_models(tmp_path_factory):
     from tests import tiny_models
 

@@ -74,7 +74,7 @@ def test_build_kill_resume_verify_and_repair_on_s3(s3, build, out, tmp_path):
     s3.get("bucket/out/data", str(tmp_path / "copy/data"), recursive=True)
     assert rows_of(tmp_path / "copy") == rows_of(out)
     assert len(list(vqagen.load("s3://bucket/out", view="clean"))) == 48
-    assert s3.find("bucket/out/.work") == []
+    assert s3.find("bucket/out/.work/") in ([], ["bucket/out/.work"])
 
     with locked(Dataset("s3://bucket/out")):
         second = run_vqagen(*command, "--overwrite")

@@ -5,13 +5,14 @@ import pytest
 import vqagen
 from tests.llm_server import OPENERS, completion, failure, good_reply, question_in, rewrites_for
 from tests.processes import free_port, run_vqagen
-from tests.sources import QUESTIONS, lines_of, rows_of
+from tests.sources import lines_of, rows_of, write_vqa
 from vqagen import BuildStopped, InputError
 
 PERSONAS = {"question_shifts": "persona", "image_shifts": "corruption"}
 
 
-def test_full_recipe(scheduler, data, out, llm, tiny_models, monkeypatch):
+def test_full_recipe(scheduler, tmp_path, out, llm, tiny_models, monkeypatch):
+    data = write_vqa(tmp_path / "vqa", {"train": 5})
     llm.key = "sk-never-written"
     monkeypatch.setenv("OPENAI_API_KEY", llm.key)
     settings = {
@@ -121,14 +122,14 @@ def test_an_outage_never_completes_and_the_rerun_pays_only_for_the_rest(build, o
         vqagen.load(out)
     llm.respond, llm.requests = good_reply, []
     assert "none" not in build(**options)["counts"]["question_shifts"]
-    assert len(llm.requests) == len(QUESTIONS) - 2
+    assert len(llm.requests) == 2
 
 
 def test_a_paid_endpoint_is_estimated_and_confirmed_first(build, out, llm, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", llm.url)
     estimate = build(dry_run=True, settings={"llm.input_price": 100, "llm.output_price": 500}, **PERSONAS)
     tokens = estimate["llm"]
-    assert (estimate["rows"], tokens["requests"]) == (150, 5)
+    assert (estimate["rows"], tokens["requests"]) == (150, 4)
     assert tokens["cost"] == pytest.approx(tokens["input_tokens"] / 1e4 + tokens["output_tokens"] / 2e3)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
     with pytest.raises(InputError, match="--yes"):
@@ -145,5 +146,5 @@ def test_batch_api_and_judge_in_a_build(build, out, llm):
     llm.respond = respond
     settings = {"llm.batch": True, "llm.batch_poll_seconds": 0.05, "guard.judge": True}
     manifest = build(llm_url=llm.url, settings=settings, **PERSONAS)
-    assert manifest["acceptance"]["indian_professor"]["rejections"] == {"judge": 15}
+    assert manifest["acceptance"]["indian_professor"]["rejections"] == {"judge": 4, "duplicate": 8}
     assert len(llm.requests) == 2 and "none" not in manifest["counts"]["question_shifts"]

@@ -9,15 +9,21 @@ from typing import TYPE_CHECKING, Any
 from vqagen.errors import BuildStopped, InputError
 
 if TYPE_CHECKING:
+    from vqagen.accuracy import vqa_accuracy
     from vqagen.images.corruptions import corrupt
     from vqagen.shards.loader import load
     from vqagen.stages.build import build
 
 __version__ = "0.1.0"
-__all__ = ["BuildStopped", "InputError", "build", "corrupt", "load"]
+__all__ = ["BuildStopped", "InputError", "build", "corrupt", "load", "vqa_accuracy"]
 
 # Imported on first use, so that `vqagen --help` is quick and corruption workers never load torch.
-_HOMES = {"build": "vqagen.stages.build", "corrupt": "vqagen.images.corruptions", "load": "vqagen.shards.loader"}
+_HOMES = {
+    "build": "vqagen.stages.build",
+    "corrupt": "vqagen.images.corruptions",
+    "load": "vqagen.shards.loader",
+    "vqa_accuracy": "vqagen.accuracy",
+}
 
 
 def __getattr__(name: str) -> Any:

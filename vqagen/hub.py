@@ -17,10 +17,15 @@ class ModelRef(NamedTuple):
 
 def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"delay": 2, "disable": None})
 
     for weights in ("model*.safetensors", "pytorch_model*.bin"):
-        patterns = [*_SUPPORT_FILES, weights]
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]))
+        patterns = {"allow_patterns": [*_SUPPORT_FILES, weights], "ignore_patterns": ["*/*"]}
+        folder = Path(snapshot_download(name, revision=revision, tqdm_class=Bar, **patterns))  # type: ignore[call-overload]
         if any(folder.glob(weights)):
             return folder
     raise FileNotFoundError("it has no PyTorch weights")
@@ -73,7 +78,11 @@ def load_tokenizer(ref: ModelRef) -> Any:
     return _from_pretrained("AutoTokenizer", ref)
 
 
-def load_model(auto_class: str, ref: ModelRef, device: str) -> Any:
-    """Always float32: Marian gives NaNs and loops in half precision."""
-    model = _from_pretrained(auto_class, ref, dtype="float32", weights_only=True)
+def load_processor(ref: ModelRef, auto_class: str = "AutoProcessor") -> Any:
+    return _from_pretrained(auto_class, ref)
+
+
+def load_model(auto_class: str, ref: ModelRef, device: str, dtype: str = "float32", **options: Any) -> Any:
+    """float32 unless asked, whatever the checkpoint's: Marian gives NaNs and loops in half precision."""
+    model = _from_pretrained(auto_class, ref, dtype=dtype, weights_only=True, **options)
     return model.to(device).eval().requires_grad_(False)

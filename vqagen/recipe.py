@@ -45,6 +45,28 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+class ColumnSettings(Settings):
+    image: str | None = None
+    question: str | None = None
+    answer: str | None = None
+    answers: str | None = None
+    question_id: str | None = None
+    image_id: str | None = None
+    split: str | None = None
+    answer_type: str | None = None
+    question_type: str | None = None
+
+
+class SourceSettings(Settings):
+    images: str | None = None
+    annotations: str | None = None
+    labelled: bool = True
+    config: str | None = None
+    encoding: str | None = None
+    answer_separator: str | None = Field(default=None, min_length=1)
+    columns: ColumnSettings = ColumnSettings()
+
+
 class CorruptionSettings(Settings):
     engine: Literal["fast", "reference"] = "fast"
 
@@ -128,6 +150,7 @@ class Recipe(Settings):
     protocol: Literal["all", "unseen"] = "all"
     image_shifts: Names = Field(default=("all",), min_length=1)
     question_shifts: Names = Field(default=("all",), min_length=1)
+    source: SourceSettings = SourceSettings()
     corruption: CorruptionSettings = CorruptionSettings()
     style: StyleSettings = StyleSettings()
     translation: TranslationSettings = TranslationSettings()
@@ -168,7 +191,8 @@ def _with_absolute_paths(settings: Mapping[str, Any], base: Path) -> dict[str, A
         if not isinstance(value, str | Path) or value in ("", "none", "null", "published", "compact"):
             return value
         path = base / Path(value).expanduser()
-        names_file = key.startswith("style.images.") or key.endswith((".file", ".weights"))
+        names_source_file = key in ("source.images", "source.annotations") and "://" not in str(value)
+        names_file = names_source_file or key.startswith("style.images.") or key.endswith((".file", ".weights"))
         names_model = key != "llm.model" and key.endswith("model") and path.is_dir()
         return str(path.absolute()) if names_file or names_model else str(value) if isinstance(value, Path) else value
 

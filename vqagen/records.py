@@ -6,7 +6,7 @@ NONE = "none"
 
 
 class Location(NamedTuple):
-    """A file at an fsspec URL, or a member of the zip archive there."""
+    """A file at an fsspec URL, or a member of the zip archive or Arrow file there."""
 
     url: str
     member: str | None
@@ -41,6 +41,7 @@ class Skipped(NamedTuple):
 
     def __str__(self) -> str:
         item = f"question {self.question_id}" if self.question_id else f"photo {self.image_id}"
+        item = item if self.question_id or self.image_id else "data"
         return f"{self.split} {item}: {self.reason}"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from vqagen import plugins
 from vqagen.errors import InputError, unknown
 from vqagen.images.codec import BadPhoto, Pixels, decode
 from vqagen.images.corruptions.catalog import CORRUPTIONS, EXTRA_CORRUPTIONS
@@ -15,7 +16,7 @@ from vqagen.records import NONE
 
 BUILT_IN_STYLES = ("dramatic", "art", "watercolor", "cartoon")
 TRANSLATIONS = tuple(f"translation_{number}" for number in range(1, 5))
-IMAGE_FAMILIES, QUESTION_FAMILIES = ("corruption", "style"), ("translation", "persona")
+IMAGE_FAMILIES, QUESTION_FAMILIES = ("corruption", "style"), ("translation", "persona", "custom")
 HELD_BACK_IMAGE_SHIFTS = frozenset(
     {"glass_blur", "jpeg_compression", "impulse_noise", "frost", "elastic_transform", "watercolor", "cartoon"}
 )
@@ -25,6 +26,8 @@ class Shift(NamedTuple):
     name: str
     family: str
     held_back: bool = False
+    in_all: bool = True
+    """Whether `all` chooses it. Installing a package must not change what a command builds."""
 
 
 UNSHIFTED = Shift(NONE, NONE)
@@ -52,16 +55,26 @@ def read_style_picture(path: Path) -> Pixels:
 
 def all_shifts(recipe: Recipe) -> Selection:
     families = dict.fromkeys(CORRUPTIONS + EXTRA_CORRUPTIONS, "corruption")
+    added_images, added_questions = map(plugins.registered, (plugins.IMAGE_SHIFTS, plugins.QUESTION_SHIFTS))
     personas = load_personas(recipe.personas.file)
     reserved = {*families, *TRANSLATIONS, *IMAGE_FAMILIES, *QUESTION_FAMILIES, "all", "error", NONE}
+    for name in [*added_images, *added_questions]:
+        if name in {*reserved, *BUILT_IN_STYLES, *personas} or not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+            raise InputError(f"An installed package registers a shift as {name!r}. It needs a new name of a-z, 0-9, _.")
+    families |= dict.fromkeys(added_images, "corruption")
+    reserved |= families.keys()
     for name in [*recipe.style.images, *personas]:
         if name in reserved or not re.fullmatch(r"[a-z][a-z0-9_]*", name):
             raise InputError(f"{name!r} cannot name a style or persona: use a new name of a-z, 0-9 and _.")
     families |= dict.fromkeys([*BUILT_IN_STYLES, *sorted(recipe.style.images)], "style")
     return Selection(
-        [Shift(name, family, name in HELD_BACK_IMAGE_SHIFTS) for name, family in families.items()],
+        [
+            Shift(name, family, name in HELD_BACK_IMAGE_SHIFTS, family == "style" or name in CORRUPTIONS)
+            for name, family in families.items()
+        ],
         [Shift(name, "translation") for name in TRANSLATIONS]
-        + [Shift(name, "persona", persona.held_back) for name, persona in personas.items()],
+        + [Shift(name, "persona", persona.held_back) for name, persona in personas.items()]
+        + [Shift(name, "custom", in_all=False) for name in added_questions],
     )
 
 
@@ -70,15 +83,11 @@ def _choose(kind: str, words: Sequence[str], shifts: list[Shift]) -> list[Shift]
         return [UNSHIFTED]
     if NONE in words:
         raise InputError(f"--{kind}-shifts none cannot be combined with other shifts.")
-    choices = ["all", NONE, *dict.fromkeys(shift.family for shift in shifts), *(shift.name for shift in shifts)]
+    choices = ["all", NONE, *dict.fromkeys(s.family for s in shifts if s.in_all), *(shift.name for shift in shifts)]
     for word in words:
         if word not in choices:
             raise unknown(f"{kind} shift", word, choices)
-    return [
-        shift
-        for shift in shifts
-        if shift.name in words or (shift.name not in EXTRA_CORRUPTIONS and {"all", shift.family} & set(words))
-    ]
+    return [shift for shift in shifts if shift.name in words or (shift.in_all and {"all", shift.family} & set(words))]
 
 
 def select_shifts(recipe: Recipe, split: str | None = None) -> Selection:

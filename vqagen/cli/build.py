@@ -11,9 +11,9 @@ _SHIFTS = "Names or families, separated by commas; all (the default) or none."
 
 
 def build(
-    source: Annotated[str, Option(help="vqa_v2, or sample.")],
+    source: Annotated[str, Option(help="vqa_v2, sample, table, hf, gqa, clevr, vizwiz ... See docs/sources.md.")],
     data: Annotated[
-        str | None, Option(help="The source's folder or URL. Without it, the source is downloaded.")
+        str | None, Option(help="The source's folder, file or URL. Without it, vqa_v2 is downloaded.")
     ] = None,
     out: Annotated[str, Option(help="The folder or URL to build in.")] = "vqagen-out",
     split: Annotated[str | None, Option(help="Such as train,val. Default: each labelled split present.")] = None,

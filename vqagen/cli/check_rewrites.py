@@ -24,7 +24,7 @@ def check_rewrites(
     recipe = load_recipe("full", parse_assignments(assignments) | {k: v for k, v in flags.items() if v is not None})
     pairs = read_pairs(file)
     if recipe.guard.judge and recipe.llm.url is None:
-        from vqagen.stages.console import confirm
+        from vqagen.progress import confirm
 
         confirm(f"The judge makes up to {len(pairs):,} paid requests to {recipe.llm.model}.", yes)
     kept = 0

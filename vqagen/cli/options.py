@@ -1,19 +1,32 @@
 """Options that several commands take."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from vqagen.errors import InputError
 
+if TYPE_CHECKING:
+    from vqagen.corpus import Corpus
+    from vqagen.recipe import SourceSettings
+    from vqagen.shards.views import RowFilter
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Out = Annotated[str, typer.Argument(help="A dataset's folder or URL.")]
+Out = Annotated[str, typer.Argument(metavar="OUT", help="A dataset's folder or URL.")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. May be repeated.")
 ]
 LLMUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint, such as http://localhost:8080/v1.")]
 LLMModel = Annotated[str | None, typer.Option(help="The endpoint's model.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Agree to paid calls and large downloads without being asked.")]
+Split = Annotated[str | None, typer.Option(help="One split. Default: all.")]
+View = Annotated[str, typer.Option(help="joint, image, question or clean.")]
+Shifts = Annotated[str | None, typer.Option(help="Only these shifts or families, separated by commas.")]
+Source = Annotated[str | None, typer.Option(help="Use this source dataset as it is, in place of a built one.")]
+Data = Annotated[str | None, typer.Option(help="The source's folder or file.")]
+TableFormat = Annotated[str, typer.Option("--format", help="terminal, markdown, csv or latex.")]
+SkipRisky = Annotated[bool, typer.Option("--skip-risky", help="Leave out the rows that have an answer_risk.")]
+AllowIncomplete = Annotated[bool, typer.Option("--allow-incomplete", help="Use the finished part of a build.")]
 
 
 def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
@@ -24,3 +37,28 @@ def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
             raise InputError(f"--set takes KEY=VALUE, and {key!r} has no value.")
         settings[key.strip()] = value.strip()
     return settings
+
+
+def parse_filter(image_shifts: str | None, question_shifts: str | None, skip_risky: bool = False) -> "RowFilter":
+    from vqagen.recipe import as_list
+    from vqagen.shards.views import RowFilter
+
+    return RowFilter(as_list(image_shifts), as_list(question_shifts), None, False if skip_risky else None)
+
+
+def chosen_corpus(
+    dataset: str | None,
+    source: str | None,
+    data: str | None,
+    split: str | None,
+    settings: "SourceSettings",
+    allow_incomplete: bool,
+    needs_photos: bool,
+) -> "Corpus":
+    from vqagen.corpus import Built, Unshifted
+
+    if source and not dataset:
+        return Unshifted(source, data, split, settings, needs_photos)
+    if source or data or not dataset:
+        raise InputError("Give either a built dataset, or --source with --data.")
+    return Built(dataset, split, allow_incomplete)

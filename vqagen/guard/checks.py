@@ -11,6 +11,8 @@ from vqagen.guard.roles import noun_phrase_after, roles_changed
 from vqagen.questions.text import words
 
 _COMMON_PREPOSITIONS = frozenset({"in", "on", "at"})
+_OBJECTS = lexicon.OBJECTS | {"he", "she"}
+_NEED_A_NEW_STAND_IN = _COMMON_PREPOSITIONS | lexicon.terms("man woman person ride")
 _SHOWS_EXISTENCE = lexicon.terms(
     "there any present visible seen shown exist exists appear appears contain have found"
 ) | {SIGHTING}
@@ -63,6 +65,10 @@ class Pair:
     def changed(self, terms: frozenset[str]) -> bool:
         return not terms.isdisjoint(self.dropped + self.added)
 
+    @property
+    def touches_objects_or_relations(self) -> bool:
+        return self.changed(_OBJECTS) or self.changed_within_question(lexicon.RELATIONS)
+
     def changed_within_question(self, terms: frozenset[str]) -> bool:
         """For words that a remark such as "I am not good at this" may use freely."""
         return not terms.isdisjoint([*self.dropped, *self.inserted])
@@ -75,7 +81,7 @@ def _unexplained(reading: Reading, other: Reading) -> list[str]:
         if term == "have" and _PERFECT.search(reading.core):
             return True
         # "On the giraffe" may become "the giraffe has", but a "has" on both sides explains nothing.
-        stand_ins = present - set(reading.terms) if term in _COMMON_PREPOSITIONS else present
+        stand_ins = present - set(reading.terms) if term in _NEED_A_NEW_STAND_IN else present
         return not stand_ins.isdisjoint(lexicon.IMPLIED_BY.get(term, ()))
 
     return [term for term in dict.fromkeys(reading.content) if term not in present and not is_implied(term)]
@@ -160,8 +166,16 @@ def _counts_something_else(pair: Pair) -> bool:
     )
 
 
+def _object(pair: Pair) -> bool:
+    """An object exchanged for a word that the lexicon lacks (boat, watercraft) is left to the models."""
+    dropped, added = _OBJECTS.intersection(pair.dropped), _OBJECTS.intersection(pair.added)
+    return bool((dropped and (added or not pair.added)) or (added & pair.inserted and not pair.dropped))
+
+
 def _relation(pair: Pair) -> bool:
-    if pair.changed_within_question(lexicon.RELATIONS):
+    changed = lexicon.RELATIONS.intersection([*pair.dropped, *pair.inserted])
+    # A common preposition that comes or goes with its verb ("written on") is left to the models.
+    if changed - _COMMON_PREPOSITIONS - {"up"} or (changed and lexicon.RELATIONS.issuperset(pair.dropped + pair.added)):
         return True
     # A preposition left at the end is what is asked about: "Where is it from?", "What is it for?"
     return any(
@@ -189,7 +203,7 @@ CHECKS: list[tuple[str, Callable[[Pair], bool]]] = [
     ("changed_color", lambda pair: pair.changed(lexicon.COLORS)),
     ("changed_quantifier", lambda pair: pair.changed_within_question(lexicon.QUANTIFIERS)),
     ("antonym", _antonym),
-    ("changed_object", lambda pair: pair.changed(lexicon.OBJECTS | {"he", "she"})),
+    ("changed_object", _object),
     ("changed_relation", _relation),
     ("changed_roles", lambda pair: roles_changed(pair.original, pair.rewrite)),
     ("changed_number", _plural_changed),

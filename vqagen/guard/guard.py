@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vqagen.guard import lexicon
 from vqagen.guard.checks import Pair, failed_check
 from vqagen.hub import ModelRef
 from vqagen.paths import shipped
@@ -39,4 +40,6 @@ class Guard:
 
 
 def _likely_fault(pair: Pair) -> str:
+    if not lexicon.OBJECTS.isdisjoint(pair.dropped) and max(len(pair.dropped), len(pair.added)) == 1:
+        return "changed_object"
     return "changed_detail" if 1 <= max(len(pair.dropped), len(pair.added)) <= 2 else "other_question"

@@ -40,15 +40,19 @@ _SPELLED_OUT = [
         (r"\bi'm\b", "i am"),
         (r"\bma'am\b", "mam"),
         (r"\bwhether or not\b", "whether"),
-        (r"\bdoing\b|\bup to(?=\W*$)", "activity"),
+        (r"\bdoing\b|\bup to(?=\W*$|[?,]| in th| here)", "activity"),
+        (r"\b(left|right)[- ]hand side\b", r"\1 side"),
+        (r"\bany signs? of\b", "any"),
         (r"\bhead(?:ed|ing)\b(?= to|\W*$)", "going"),
         (r"\bhow old\b", "what age"),
         (r"\bhow (?:tall|high)\b", "what height"),
         (r"\bhow come\b", "why"),
-        (r"\b(?:the )?whereabouts(?: of)?\b", "where"),
+        (r"\b(?:the (?:\w+ )?)?whereabouts(?: of)?\b", "where"),
+        (r"\bcar park(s?)\b", r"parking lot\1"),
         (r"\b(?:most|more) (?=precise|accurate|specific|appropriate|likely)", ""),
         (
-            r"\b(?:number of(?! (?:the|this|that)\b)|(?:count|quantity|tally|headcount) of|headcount|count(?= the))\b",
+            r"\b(?:number of(?! (?:the|this|that)\b)|(?:count|quantity|tally|headcount|(?:exact|precise|total) figure) of"
+            r"|amount of(?= \w+[^su\W]s\b| people)|headcount|count(?= the))\b",
             "how many",
         ),
         (r"\bone\b(?= (?:of|or|person|\w+ (?:or|in|on)\b))|(?<=than )one\b|(?<=only )one\b|(?<=there )one\b", "1"),
@@ -112,6 +116,8 @@ class Reading:
             if word in AUXILIARIES and opens_clause and not _INDIRECT_QUESTION.search(self.core):
                 return "yes/no"
             opens_clause = not word.isalnum() or (opens_clause and not _starts_subject(word))
+        if re.search(rf"{REQUEST} the (?:person|individual)\b(?! s\b|'s)", self.core):
+            return "who"
         if REQUEST in self.terms and OPINION not in self.terms:
             return self._open_kind("what")
         return "yes/no" if "?" in self.text else None

@@ -1,11 +1,10 @@
 """Checking a file of rewrites that were made elsewhere."""
 
 import asyncio
-import json
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vqagen.errors import InputError
 from vqagen.guard.checks import leaks_answer
@@ -15,8 +14,8 @@ from vqagen.hub import find_model
 from vqagen.questions.text import question_defect, rewrite_defect, tidy
 from vqagen.recipe import LLMSettings, Recipe
 from vqagen.records import Verdict
+from vqagen.sources.files import json_records
 
-MAX_FILE_BYTES = 2_000_000_000
 _CHUNK = 2048
 
 
@@ -26,8 +25,7 @@ class LabelledPair(NamedTuple):
     answer: str | None
 
 
-def _pair(line: str) -> LabelledPair:
-    record = json.loads(line)
+def _pair(record: Any) -> LabelledPair:
     if not isinstance(record, dict):
         raise ValueError("it is not a JSON object")
     for key in ("original", "rewrite"):
@@ -44,20 +42,12 @@ def _pair(line: str) -> LabelledPair:
 def read_pairs(path: Path) -> list[LabelledPair]:
     """The whole file is read first, so that a bad line stops the run before any output."""
     pairs = []
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 10**9} GB. Split it.")
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, 1):
-                try:
-                    pairs += [_pair(line)] if line.strip() else []
-                except (ValueError, RecursionError) as error:
-                    expected = 'Each line is like {"original": "...", "rewrite": "...", "answer": null}.'
-                    raise InputError(f"{path}, line {number}: {getattr(error, 'msg', error)}. {expected}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    for place, record in json_records(path):
+        try:
+            pairs.append(_pair(record))
+        except ValueError as error:
+            expected = 'Each line is like {"original": "...", "rewrite": "...", "answer": null}.'
+            raise InputError(f"{path}, {place}: {error}. {expected}") from error
     return pairs
 
 

@@ -62,3 +62,7 @@ def encode(pixels: Pixels, image_format: str, jpeg_quality: int = 95) -> bytes:
         # Chroma subsampling would remove most of the noise that a corruption has just added.
         Image.fromarray(pixels).save(file, "JPEG", quality=jpeg_quality, subsampling="4:4:4")
     return file.getvalue()
+
+
+def extension(image_file: bytes) -> str:
+    return "png" if image_file.startswith(b"\x89PNG") else "jpg"

@@ -5,18 +5,19 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN, TOKENS_PER_IMAGE = 4, 500
 
 
 class Prompt(NamedTuple):
-    messages: list[dict[str, str]]
+    messages: list[dict[str, Any]]
     fields: dict[str, str] | None
     """The JSON type of each key of the flat object wanted, or None for plain text."""
     expected_output_tokens: int
 
     @property
     def expected_input_tokens(self) -> int:
-        return len(json.dumps([self.messages, self.fields])) // CHARACTERS_PER_TOKEN
+        text, images = re.subn(r'"data:image/[^"]*"', "", json.dumps([self.messages, self.fields]))
+        return len(text) // CHARACTERS_PER_TOKEN + images * TOKENS_PER_IMAGE
 
     @property
     def expected_tokens(self) -> int:

@@ -5,7 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from vqagen.errors import InputError
+from vqagen.errors import InputError, unknown
 from vqagen.storage import Folder
 
 FORMAT, FORMAT_VERSION = "vqagen", 1
@@ -83,3 +83,20 @@ def open_dataset(out: str | os.PathLike[str]) -> tuple[Dataset, Manifest]:
     if manifest is None:
         raise InputError(f"{dataset.url} is not a vqagen dataset: it has no {MANIFEST} written by vqagen build.")
     return dataset, manifest
+
+
+def open_shards(
+    out: str | os.PathLike[str], split: str | None, allow_incomplete: bool = False
+) -> tuple[Dataset, Manifest, dict[str, Receipt]]:
+    """The shards that have rows, of one split or of all."""
+    dataset, manifest = open_dataset(out)
+    if split is not None and split not in manifest["splits"]:
+        raise unknown("split", split, manifest["splits"])
+    finished = dataset.finished_shards(manifest)
+    planned = [shard for shard in manifest["planned_shards"] if split in (None, split_of(shard))]
+    lacking = [shard for shard in planned if shard not in finished]
+    if not allow_incomplete and (lacking or not manifest["complete"]):
+        problem = f"has a missing or damaged shard, {lacking[0]}" if manifest["complete"] else "is unfinished"
+        fix = "Run its build again, or add --allow-incomplete (in Python, allow_incomplete=True)."
+        raise InputError(f"{dataset.url} {problem}. {fix}")
+    return dataset, manifest, {shard: finished[shard] for shard in planned if finished.get(shard, {}).get("rows")}

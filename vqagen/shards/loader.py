@@ -1,74 +1,130 @@
-"""Reading a dataset, one view at a time."""
+"""Streaming a view for training: filtered, shuffled, and divided among ranks and DataLoader workers."""
 
-import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-import pyarrow.parquet as pq
+import numpy as np
+import torch
 from PIL import Image
 from torch.utils.data import IterableDataset, get_worker_info
 
-from vqagen.errors import InputError, unknown
-from vqagen.records import NONE
-from vqagen.shards.dataset import Dataset, Receipt, open_dataset, shard_file, split_of
-from vqagen.shards.schema import IMAGE_COLUMNS, SCHEMA, VIEWS, rows_in_view
+from vqagen.errors import InputError
+from vqagen.recipe import as_list
+from vqagen.shards.dataset import Dataset, open_shards
+from vqagen.shards.views import RowFilter, check_view, open_image, read_view, with_image_files
 
-_PLAIN_COLUMNS = [name for name in SCHEMA.names if name not in IMAGE_COLUMNS]
+Sample = dict[str, Any]
+Names = str | Sequence[str]
 
 
 def load(
-    out: str | os.PathLike[str], split: str | None = None, view: str = "joint", *, allow_incomplete: bool = False
-) -> "IterableDataset[dict[str, Any]]":
+    out: str | os.PathLike[str],
+    split: str | None = None,
+    view: str = "joint",
+    *,
+    image_shifts: Names | None = None,
+    question_shifts: Names | None = None,
+    severity: int | Sequence[int] | None = None,
+    answer_risk: bool | None = None,
+    shuffle: bool = False,
+    shuffle_rows: int = 5000,
+    seed: int = 0,
+    transform: Callable[[Image.Image], Any] | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+    allow_incomplete: bool = False,
+) -> "Samples":
     """Stream one view (`joint`, `image`, `question` or `clean`) of one split, or of all splits.
 
-    Each item is a dict of the output's columns, without `source_image`; `image` is an RGB PIL image.
-    A DataLoader's workers divide the rows among themselves.
+    Each item is a dict of the output's columns, without `source_image`. `image` is an RGB PIL image, or what
+    `transform` makes of it. Shifts are chosen by name or family; `answer_risk=False` leaves out flagged rows.
+    Ranks (by default, torch.distributed's) and DataLoader workers get equal shares, to within one row.
+    With `shuffle`, call `set_epoch` before each epoch.
     """
-    dataset, manifest = open_dataset(out)
-    if view not in VIEWS:
-        raise unknown("view", view, VIEWS)
-    if split is not None and split not in manifest["splits"]:
-        raise unknown("split", split, manifest["splits"])
-    finished = dataset.finished_shards(manifest)
-    lacking = [
-        shard for shard in manifest["planned_shards"] if split in (None, split_of(shard)) and shard not in finished
-    ]
-    if not allow_incomplete and (lacking or not manifest["complete"]):
-        problem = f"has a missing or damaged shard, {lacking[0]}" if manifest["complete"] else "is unfinished"
-        raise InputError(f"{dataset.url} {problem}. Run its build again, or pass allow_incomplete=True.")
-    shards = {shard: entry for shard, entry in finished.items() if split in (None, split_of(shard)) and entry["rows"]}
-    return _View(dataset.url, shards, view)
+    dataset, manifest, shards = open_shards(out, split, allow_incomplete)
+    wanted = RowFilter(as_list(image_shifts), as_list(question_shifts), as_list(severity), answer_risk)
+    wanted.check(manifest)
+    if rank is None and world_size is None:
+        distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+        rank, world_size = (torch.distributed.get_rank(), torch.distributed.get_world_size()) if distributed else (0, 1)
+    if rank is None or world_size is None or not 0 <= rank < world_size:
+        raise InputError(f"Give both rank and world_size, with 0 <= rank < world_size; not {rank} and {world_size}.")
+    if shuffle_rows < 1:
+        raise InputError(f"shuffle_rows must be 1 or more, not {shuffle_rows}.")
+    counts = {shard: entry["views"][check_view(view)] for shard, entry in shards.items()}
+    if wanted != RowFilter():
+        counts = {shard: len(wanted.apply(read_view(dataset, shard, view, []))) for shard in shards}
+    order = (seed, shuffle_rows) if shuffle else None
+    return Samples(dataset.url, counts, view, wanted, order, transform, (rank, world_size))
 
 
-class _View(IterableDataset[dict[str, Any]]):
-    def __init__(self, url: str, shards: dict[str, Receipt], view: str) -> None:
-        self._url, self._shards, self._view = url, list(shards), view
-        self._length = sum(entry["views"][view] for entry in shards.values())
+def _share(rows: range, part: int, parts: int) -> range:
+    return rows[len(rows) * part // parts : len(rows) * (part + 1) // parts]
+
+
+def _mixed(samples: Iterable[Sample], size: int, rng: np.random.Generator) -> Iterator[Sample]:
+    waiting: list[Sample] = []
+    for sample in samples:
+        if len(waiting) < size:
+            waiting.append(sample)
+        else:
+            place = rng.integers(size)
+            yield waiting[place]
+            waiting[place] = sample
+    yield from (waiting[place] for place in rng.permutation(len(waiting)))
+
+
+class Samples(IterableDataset[Sample]):
+    def __init__(
+        self,
+        url: str,
+        counts: dict[str, int],
+        view: str,
+        wanted: RowFilter,
+        shuffle: tuple[int, int] | None,
+        transform: Callable[[Image.Image], Any] | None,
+        place: tuple[int, int],
+    ) -> None:
+        self._url, self._counts, self._view, self._wanted = url, counts, view, wanted
+        self._shuffle, self._transform = shuffle, transform
+        self._rows = _share(range(sum(counts.values())), *place)
+        # In shared memory, so that a DataLoader's persistent workers see it change.
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch whose order the next pass follows."""
+        self._epoch.fill_(epoch)
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._rows)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        dataset, worker = Dataset(self._url), get_worker_info()
-        first, step = (worker.id, worker.num_workers) if worker else (0, 1)
-        image_column = "image" if self._view in ("joint", "image") else "source_image"
-        for number, shard in enumerate(self._shards):
-            with dataset.open(shard_file(shard)) as stream:
-                # Read as a dictionary, a repeated image is in memory once.
-                file = pq.ParquetFile(stream, read_dictionary=[f"{image_column}.bytes"])
-                for group in range((first + number) % step, file.num_row_groups, step):
-                    table = file.read_row_group(group, [*_PLAIN_COLUMNS, image_column])
-                    rows = [row | {"at": at} for at, row in enumerate(table.select(_PLAIN_COLUMNS).to_pylist())]
-                    for row in rows_in_view(rows, self._view):
-                        yield self._sample(row, table[image_column][row.pop("at")]["bytes"].as_py())
+    def __iter__(self) -> Iterator[Sample]:
+        worker = get_worker_info()
+        mine = _share(self._rows, worker.id, worker.num_workers) if worker else self._rows
+        samples: Iterable[Sample] = self._read(mine)
+        if self._shuffle:
+            samples = _mixed(samples, self._shuffle[1], self._rng(2, mine.start))
+        for sample in samples:
+            image = open_image(sample["image"])
+            del sample["row"]
+            yield sample | {"image": self._transform(image) if self._transform else image}
 
-    def _sample(self, row: dict[str, Any], image_file: bytes) -> dict[str, Any]:
-        sample = row | {"image": Image.open(io.BytesIO(image_file)).convert("RGB")}
-        if self._view in ("image", "clean"):
-            sample |= {"question": row["source_question"], "question_shift": NONE, "question_family": NONE}
-        if self._view in ("question", "clean"):
-            sample |= {"image_shift": NONE, "image_family": NONE, "severity": None, "answer_risk": None}
-        if self._view == "clean":
-            sample["id"] = row["question_id"]
-        return sample
+    def _rng(self, *purpose: int) -> np.random.Generator:
+        assert self._shuffle is not None
+        return np.random.default_rng([self._shuffle[0], int(self._epoch), *purpose])
+
+    def _read(self, mine: range) -> Iterator[Sample]:
+        """All readers agree on one order of shards and photos, and each takes a run of it."""
+        dataset, shards, start = Dataset(self._url), list(self._counts), 0
+        for number in self._rng(0).permutation(len(shards)) if self._shuffle else range(len(shards)):
+            shard, end = shards[number], start + self._counts[shards[number]]
+            if max(start, mine.start) < min(end, mine.stop):
+                rows = self._wanted.apply(read_view(dataset, shard, self._view))
+                if self._shuffle:
+                    photos = rows["image_id"].combine_chunks().dictionary_encode()
+                    turns = self._rng(1, number).permutation(len(photos.dictionary))[photos.indices.to_numpy()]
+                    rows = rows.take(np.argsort(turns, kind="stable"))
+                rows = rows[max(0, mine.start - start) : mine.stop - start]
+                yield from with_image_files(dataset, shard, self._view, rows)
+            start = end

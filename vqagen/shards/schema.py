@@ -1,12 +1,10 @@
-"""The columns of a shard, and the views of its rows."""
+"""The columns of a shard, and the ids of its rows."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
+from urllib.parse import quote
 
 import pyarrow as pa
-
-from vqagen.records import NONE
 
 # `datasets` decodes images only if the column has exactly this type and the schema names its feature.
 IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
@@ -36,15 +34,12 @@ _COLUMNS = {
 _FEATURES = {"info": {"features": {name: {"_type": "Image"} for name in IMAGE_COLUMNS}}}
 SCHEMA = pa.schema(_COLUMNS, metadata={"huggingface": json.dumps(_FEATURES)})
 
-Row = TypeVar("Row", bound=Mapping[str, Any])
+
+def dotless(identifier: str) -> str:
+    """Safe as a file name, and as a tar key, which ends at the first dot."""
+    return quote(identifier, safe="").replace(".", "%2E")
 
 
-def rows_in_view(rows: Iterable[Row], view: str) -> Iterator[Row]:
-    """The first row of each distinct sample. `rows` must hold all the rows of each of its questions."""
-    distinct_by = {"joint": ["id"], "image": ["image_shift", "severity"], "question": ["question_shift"], "clean": []}
-    seen = set()
-    for row in rows:
-        sample = (row["question_id"], *(row[column] for column in distinct_by[view]))
-        if sample not in seen and row.get(f"{view}_shift") != NONE:
-            seen.add(sample)
-            yield row
+def integer_id(view: str, shard_number: int, row: Any) -> Any:
+    """For formats whose ids are integers. It is far from any VQA id, and exact as a double."""
+    return (VIEWS.index(view) + 1) * 10**15 + shard_number * 10**8 + row

@@ -1,20 +1,63 @@
-"""Readers of VQA datasets. A new source is a subclass of `Source` and an entry in `SOURCES`."""
+"""Readers of VQA datasets. A new one is a subclass of `Source` and an entry in `SOURCES`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from os import PathLike, fspath
 
+from vqagen import plugins
 from vqagen.errors import unknown
-from vqagen.sources.base import Source
-from vqagen.sources.sample import Sample
-from vqagen.sources.vqa_v2 import VQAv2
+from vqagen.recipe import SourceSettings
+from vqagen.sources import gqa, huggingface, others, sample, table, vqa_reasoning, vqa_relatives, vqa_v2
+from vqagen.sources.base import Source, SourceRequest
+from vqagen.sources.rows import Row, RowSource
 
-SOURCES: dict[str, type[Source]] = {source.name: source for source in (VQAv2, Sample)}
+SOURCES: dict[str, type[Source]] = {
+    source.name: source
+    for source in (
+        vqa_v2.VQAv2,
+        sample.Sample,
+        table.Table,
+        huggingface.HuggingFace,
+        table.LLaVA,
+        vqa_relatives.VQAv1,
+        vqa_relatives.AbstractScenes,
+        gqa.GQA,
+        others.CLEVR,
+        others.VizWiz,
+        others.VisualGenome,
+        others.Visual7W,
+        others.COCOQA,
+        vqa_relatives.VQACP,
+        vqa_relatives.Rephrasings,
+        vqa_reasoning.LOLCompose,
+        vqa_reasoning.LOLSupplement,
+        vqa_reasoning.Introspect,
+        vqa_relatives.InvariantVQA,
+        vqa_relatives.CovariantVQA,
+        gqa.GQAOOD,
+    )
+}
 
 
-def open_source(name: str, data: str | None, splits: Sequence[str] | None) -> Source:
-    if name not in SOURCES:
-        raise unknown("source", name, SOURCES)
-    source = SOURCES[name]
-    for split in splits or ():
-        if split not in source.known_splits:
-            raise unknown(f"{name} split", split, source.known_splits)
-    return source(data, [split for split in source.known_splits if split in (splits or ())])
+class _Registered(RowSource):
+    def __init__(self, name: str, request: SourceRequest) -> None:
+        self.name, self.credit = name, f"Photos, questions and answers: {name}, under its own terms."
+        super().__init__(request)
+
+    def rows(self, data: str) -> Iterator[tuple[str, Row]]:
+        for number, row in enumerate(plugins.load(plugins.SOURCES, self.name)(data), 1):
+            yield f"row {number}", {key: fspath(v) if isinstance(v, PathLike) else v for key, v in row.items()}
+
+
+def open_source(
+    name: str,
+    data: str | None,
+    splits: Sequence[str] | None,
+    settings: SourceSettings | None = None,
+    needs_photos: bool = True,
+) -> Source:
+    request = SourceRequest(data, list(splits or ()), settings or SourceSettings(), needs_photos)
+    if name in SOURCES:
+        return SOURCES[name](request)
+    if name not in plugins.registered(plugins.SOURCES):
+        raise unknown("source", name, [*SOURCES, *plugins.registered(plugins.SOURCES)])
+    return _Registered(name, request)

@@ -1,9 +1,22 @@
-"""What the stages need from a source dataset."""
+"""What the stages need from a source dataset, and what every reader shares."""
 
+import json
+import re
+import sys
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-from vqagen.records import Location, Photo, Skipped
+from vqagen.recipe import SourceSettings
+from vqagen.records import Location, Photo, Question, Skipped
+
+
+class SourceRequest(NamedTuple):
+    data: str | None
+    splits: list[str]
+    """Empty means every labelled split that is present."""
+    settings: SourceSettings
+    needs_photos: bool = True
 
 
 class Download(NamedTuple):
@@ -14,16 +27,26 @@ class Download(NamedTuple):
     photos_and_questions: dict[str, tuple[int, int]]
 
 
+class Record(NamedTuple):
+    image_id: str
+    file_name: str
+    question: Question
+
+
+class BadRecord(Exception):
+    """This record cannot be used. The rest of its file can."""
+
+
 class Source(ABC):
-    name: ClassVar[str]
-    known_splits: ClassVar[tuple[str, ...]]
-    credit: ClassVar[str]
+    name: str
+    credit: str
     splits: list[str]
     pending_download: Download | None = None
 
-    @abstractmethod
-    def __init__(self, data: str | None, splits: list[str]) -> None:
-        """Find the files without reading them. No `splits` means every labelled split that is present."""
+    def __init__(self, request: SourceRequest) -> None:
+        """Choose the splits, and find their files."""
+        self.request = request
+        self._ids_by_split: dict[str, set[str]] = {}
 
     def download(self) -> None:
         """Fetch what `pending_download` describes."""
@@ -38,5 +61,89 @@ class Source(ABC):
         """The photos that are present, by file name."""
 
     @abstractmethod
+    def records(self, split: str) -> Iterable[Record | Skipped]: ...
+
     def read(self, split: str) -> tuple[list[Photo], list[Skipped]]:
-        """Photos in order of id, each with its questions in order of id; and the unusable records."""
+        """Photos in order of id, each with its questions in order of id; and the unusable records.
+
+        An id that is already taken, here or in an earlier split, gets a suffix.
+        """
+        earlier = self.splits[: self.splits.index(split)]
+        for other in earlier:
+            if other not in self._ids_by_split:
+                self.read(other)
+        question_ids = _UniqueIds(set().union(*(self._ids_by_split[other] for other in earlier)))
+        image_ids, files = _UniqueIds(set()), self.photo_files(split)
+        photos: dict[tuple[str, str], Photo] = {}
+        skipped = []
+        for record in self.records(split):
+            if isinstance(record, Skipped):
+                skipped.append(record)
+                continue
+            image_id, file_name, question = record
+            if (image_id, file_name) not in photos:
+                photos[image_id, file_name] = Photo(image_ids.claim(image_id), file_name, files.get(file_name), [])
+            if (unique := question_ids.claim(question.question_id)) != question.question_id:
+                metadata = json.loads(question.metadata or "{}") | {"source_question_id": question.question_id}
+                question = question._replace(question_id=unique, metadata=json.dumps(metadata))
+            photos[image_id, file_name].questions.append(question)
+        self._ids_by_split[split] = {q.question_id for photo in photos.values() for q in photo.questions}
+        for photo in photos.values():
+            photo.questions.sort(key=lambda question: _id_order(question.question_id))
+        return sorted(photos.values(), key=lambda photo: _id_order(photo.image_id)), skipped
+
+
+class _UniqueIds:
+    def __init__(self, taken: set[str]) -> None:
+        self._taken = taken
+        self._repeats: dict[str, int] = {}
+
+    def claim(self, wanted: str) -> str:
+        unique = wanted
+        while unique in self._taken:
+            self._repeats[wanted] = self._repeats.get(wanted, 1) + 1
+            unique = f"{wanted}~{self._repeats[wanted]}"
+        self._taken.add(unique)
+        return unique
+
+
+def _id_order(identifier: str) -> tuple[str, str]:
+    """Numbers in order of value, so that 9 comes before 10."""
+    if identifier.isdecimal():
+        return identifier.zfill(20), identifier
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), identifier), identifier
+
+
+def as_text(value: Any, what: str) -> str:
+    if type(value) not in (str, int):
+        raise BadRecord(f"it has no {what}")
+    return str(value)
+
+
+def make_question(
+    question_id: Any,
+    text: Any,
+    answers: Sequence[Any] | None = None,
+    answer: Any = None,
+    answer_type: Any = None,
+    question_type: Any = None,
+    **metadata: Any,
+) -> Question:
+    """Each of `answer` and `answers` is derived from the other, if the source gives only one."""
+
+    def label(value: Any) -> str:
+        return sys.intern(as_text(value, "text as an answer or type"))
+
+    if answers is not None and (not isinstance(answers, list | tuple) or not answers):
+        raise BadRecord("it has no list of answers")
+    given = [label(each["answer"] if isinstance(each, dict) else each) for each in answers or ()]
+    best = max(given, key=given.count, default=None) if answer is None else label(answer)
+    return Question(
+        as_text(question_id, "question id"),
+        as_text(text, "question text"),
+        best,
+        given or (None if best is None else [best]),
+        None if answer_type is None else label(answer_type),
+        None if question_type is None else label(question_type),
+        json.dumps(kept) if (kept := {key: value for key, value in metadata.items() if value is not None}) else None,
+    )

@@ -2,18 +2,25 @@
 
 import gzip
 import json
+import os
 import posixpath
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
-from vqagen.errors import InputError, first_line
+import pyarrow as pa
+
+from vqagen.errors import BuildStopped, InputError, first_line
+from vqagen.images.codec import MAX_FILE_BYTES, BadPhoto
 from vqagen.records import Location
 from vqagen.storage import Folder, file_system
 
 SEARCH_DEPTH = 4
+_VISIBLE = re.compile(r"[^\s\ufeff]")
 MAX_JSON_BYTES = 2_000_000_000
 DAMAGED_ARCHIVE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
 
@@ -29,21 +36,99 @@ def _archive(url: str) -> zipfile.ZipFile:
     return _open_archive(url, fs.ukey(path))
 
 
+def arrow_table(path: str) -> pa.Table:
+    """Mapped, not read, so any row is quick to reach."""
+    return pa.ipc.open_stream(pa.memory_map(path)).read_all()
+
+
+@lru_cache(maxsize=2)
+def _open_arrow(path: str, version: int) -> pa.Table:
+    return arrow_table(path)
+
+
+def arrow_member(column: str, row: int) -> str:
+    return f"{column}/{row}"
+
+
+def file_at(url: str) -> Location | None:
+    place = Folder(url)
+    return Location(place.url, None, place.fs.size(place.root)) if place.fs.isfile(place.root) else None
+
+
 def read_bytes(location: Location) -> bytes:
+    if location.member and location.url.endswith(".arrow"):
+        column, _, row = location.member.rpartition("/")
+        cell = _open_arrow(location.url, os.stat(location.url).st_mtime_ns)[column][int(row)].as_py()
+        return cell["bytes"] if isinstance(cell, dict) else cell
     if location.member:
         return _archive(location.url).read(location.member)
     fs, path = file_system(location.url)
     return fs.cat_file(path)
 
 
+def read_photo(location: Location | None, file_name: str) -> bytes:
+    if location is None:
+        raise BadPhoto("the file is missing")
+    if location.size > MAX_FILE_BYTES:
+        raise BadPhoto(f"the file is larger than the limit of {MAX_FILE_BYTES // 10**6} MB")
+    try:
+        return read_bytes(location)
+    except FileNotFoundError as error:
+        if not location.size:
+            raise BadPhoto("the file is a broken link") from error
+        # It was there at planning, so the likelier cause is a lost mount, which must not thin the dataset.
+        raise BuildStopped(
+            f"A worker cannot find {file_name} at {location}. Check that it can reach --data."
+        ) from error
+    except DAMAGED_ARCHIVE as error:
+        raise BadPhoto(first_line(error)) from error
+    except PermissionError as error:
+        if "://" in location.url:
+            raise
+        raise BadPhoto("no permission to read the file") from error
+
+
 def read_document(location: Location) -> bytes:
     if location.size > MAX_JSON_BYTES:
-        raise InputError(f"{location} is larger than the limit of {MAX_JSON_BYTES // 10**9} GB for a JSON file.")
+        raise InputError(f"{location} is larger than the limit of {MAX_JSON_BYTES // 10**9} GB for a file of records.")
     try:
         content = read_bytes(location)
         return gzip.decompress(content) if str(location).endswith(".gz") else content
     except (*DAMAGED_ARCHIVE, PermissionError) as error:
         raise InputError(f"Cannot read {location}: {first_line(error)}. Download it again.") from error
+
+
+def read_text(location: Location, encoding: str | None = None) -> str:
+    content = read_document(location)
+    try:
+        return content.decode(encoding or json.detect_encoding(content))
+    except (UnicodeError, LookupError) as error:
+        fix = "Save it as UTF-8, or for a source add --set source.encoding=cp1252 (or its own)."
+        raise InputError(f"Cannot read {location} as text: {error}. {fix}") from error
+
+
+def json_documents(text: str, where: str, **options: Any) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in a text, with the line that it starts on: the one of a JSON file, or all of JSON lines."""
+    decoder, start, end, line = json.JSONDecoder(**options), 0, 0, 1
+    while following := _VISIBLE.search(text, end):
+        line, start = line + text.count("\n", start, following.start()), following.start()
+        try:
+            document, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{where} is not valid JSON, in the value that starts on line {line}: {error}.") from error
+        yield line, document
+
+
+def json_records(path: Path, **options: Any) -> Iterator[tuple[str, Any]]:
+    """The records of a JSON list or of JSON lines, each with its place in words."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    text = read_text(Location(str(path.absolute()), None, path.stat().st_size))
+    for line, document in json_documents(text, str(path), **options):
+        if isinstance(document, list) and document:
+            yield from ((f"record {number}", record) for number, record in enumerate(document, 1))
+        else:
+            yield f"line {line}", document
 
 
 def read_json(location: Location, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
@@ -80,31 +165,51 @@ class FileTree:
                 else:
                     yield Location(prefix + entry["name"], None, entry["size"])
 
-    def find(self, name: str, archive: str | None = None) -> Location | None:
-        """The copy nearest the top, possibly gzipped; or else the one in `archive`."""
-        copies = self._files.get(name) or self._files.get(f"{name}.gz")
+    def find(self, name: str) -> Location | None:
+        """The copy nearest the top, possibly gzipped. A name may start with its folder's."""
+        base = posixpath.basename(name)
+        copies = [file for file in self._files.get(base) or self._files.get(f"{base}.gz", []) if _is_in(file, name)]
         if not copies:
-            return self._in_archive(archive).get(name)
+            return None
         nearest = min(copies, key=_depth)
         for other in copies:
             if _depth(other) == _depth(nearest) and other.size != nearest.size:
                 raise InputError(f"{nearest} and {other} differ. Give --data a folder that holds only one of them.")
         return nearest
 
-    def photos(self, prefix: str, folder_name: str, archive: str) -> dict[str, Location]:
-        """Files whose names start with `prefix`. Of several copies, the one in `folder_name` wins."""
+    def find_any(self, names: list[str]) -> Location | None:
+        """The first that is present. A name in .zip stands for the first name, inside that archive."""
+        for name in names:
+            if not name.endswith(".zip"):
+                found = self.find(name)
+            else:
+                found = next((file for file in self._packed(name) if f"/{file.member}".endswith(f"/{names[0]}")), None)
+            if found:
+                return found
+        return None
+
+    def photos(self, prefix: str, archives: list[str]) -> dict[str, Location]:
+        """Images whose names start with `prefix`. Of several copies, one in a folder named like an archive wins."""
+        homes = [f"/{archive.removesuffix('.zip')}/" for archive in archives]
 
         def rank(location: Location) -> tuple[bool, int, str]:
-            return f"/{folder_name}/" not in f"/{location.member or location.url}", _depth(location), str(location)
+            at_home = any(home in f"/{location.member or location.url}" for home in homes)
+            return not at_home, _depth(location), str(location)
 
-        packed = {name: found for name, found in self._in_archive(archive).items() if name.startswith(prefix)}
-        return packed | {name: min(found, key=rank) for name, found in self._files.items() if name.startswith(prefix)}
+        def wanted(name: str) -> bool:
+            return name.startswith(prefix) and name.endswith((".jpg", ".png"))
 
-    def _in_archive(self, archive: str | None) -> dict[str, Location]:
-        found = self.find(archive) if archive else None
-        if found is None or found.member:
-            return {}
-        return {posixpath.basename(member.member or ""): member for member in _members(found.url)}
+        packed = {posixpath.basename(file.member or ""): file for name in archives for file in self._packed(name)}
+        loose = {name: min(found, key=rank) for name, found in self._files.items() if wanted(name)}
+        return {name: found for name, found in packed.items() if wanted(name)} | loose
+
+    def _packed(self, archive: str) -> list[Location]:
+        found = self.find(archive)
+        return _members(found.url) if found and not found.member else []
+
+
+def _is_in(location: Location, name: str) -> bool:
+    return posixpath.dirname(f"/{location.member or location.url}").endswith(posixpath.dirname(f"/{name}").rstrip("/"))
 
 
 def _listing(folder: Folder, path: str) -> list[dict[str, Any]]:

@@ -1,12 +1,13 @@
 """Six photos that ship inside scikit-image, for trying vqagen without a dataset."""
 
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from vqagen.errors import InputError
+from vqagen.errors import InputError, unknown
 from vqagen.hashing import digest
-from vqagen.records import Location, Photo, Question, Skipped
-from vqagen.sources.base import Source
+from vqagen.records import Location
+from vqagen.sources.base import Record, Source, SourceRequest, make_question
 
 QUESTIONS = {
     "astronaut.png": [("What color is the woman's suit?", "orange"), ("Is the woman smiling?", "yes")],
@@ -20,14 +21,16 @@ QUESTIONS = {
 
 class Sample(Source):
     name = "sample"
-    known_splits = ("val",)
     credit = (
         "Photos: scikit-image's sample data, by NASA, Lav Varshney, Stefan van der Walt, Rachel Michetti, the Brooklyn "
         "Museum and SpaceX, with no known copyright restrictions. Questions and answers: vqagen's own, model-labelled."
     )
 
-    def __init__(self, data: str | None, splits: list[str]) -> None:
-        if data is not None:
+    def __init__(self, request: SourceRequest) -> None:
+        super().__init__(request)
+        for split in set(request.splits) - {"val"}:
+            raise unknown("sample split", split, ["val"])
+        if request.data is not None:
             raise InputError("The sample source brings its own photos. Leave out --data, or use --source vqa_v2.")
         self.splits = ["val"]
 
@@ -38,16 +41,12 @@ class Sample(Source):
         folder = Path(str(files("skimage"))) / "data"
         return {name: Location(str(folder / name), None, (folder / name).stat().st_size) for name in QUESTIONS}
 
-    def read(self, split: str) -> tuple[list[Photo], list[Skipped]]:
-        photos = []
-        for file_name, location in self.photo_files(split).items():
+    def records(self, split: str) -> Iterator[Record]:
+        for file_name, pairs in QUESTIONS.items():
             image_id = Path(file_name).stem
-            questions = [
-                Question(f"{image_id}_{number}", text, answer, [answer], _answer_type(answer))
-                for number, (text, answer) in enumerate(QUESTIONS[file_name])
-            ]
-            photos.append(Photo(image_id, file_name, location, questions))
-        return photos, []
+            for number, (text, answer) in enumerate(pairs):
+                question = make_question(f"{image_id}_{number}", text, answer=answer, answer_type=_answer_type(answer))
+                yield Record(image_id, file_name, question)
 
 
 def _answer_type(answer: str) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from vqagen.errors import BuildStopped, InputError, first_line
+from vqagen.progress import confirm
 from vqagen.recipe import DEFAULT_LLM, Recipe, as_list, load_recipe
 from vqagen.shards.dataset import Dataset, Manifest
 from vqagen.shards.lock import in_use, is_being_built
@@ -19,7 +20,6 @@ from vqagen.shifts import select_shifts
 from vqagen.sources import open_source
 from vqagen.sources.base import Source
 from vqagen.stages import output
-from vqagen.stages.console import confirm
 from vqagen.stages.estimate import describe_llm, estimate_disk, estimate_from_published_size, estimate_llm
 from vqagen.stages.fingerprint import changed_inputs, changed_photos, changed_settings, refuse_changes
 from vqagen.stages.job import Job, code_version
@@ -85,7 +85,7 @@ def build(
     if llm_model and resolved.personas.backend == "local" and not resolved.guard.judge:
         raise InputError("--llm-model names an endpoint's model. Add --llm-url, or use --set personas.model=NAME.")
     try:
-        opened = open_source(source, None if data is None else os.fspath(data), split and as_list(split))
+        opened = open_source(source, None if data is None else os.fspath(data), as_list(split), resolved.source)
         request = _Build(opened, Dataset(out), resolved, limit, strict, overwrite)
         return request.estimate() if dry_run else request.run(workers, scheduler, yes, progress)
     except (OSError, sqlite3.Error) as error:
@@ -130,6 +130,10 @@ class _Build:
         self._outline = saved or self._plan.outline  # type: ignore[union-attr]
         self._shards = [shard for shard in self._outline.shards if shard.name not in self._finished]
         self._rewrites = pending_rewrites(self._dataset if self._stored else None, self._job, self._shards)
+        if self._plan:
+            photos = [photo for members in self._plan.photos.values() for photo in members]
+            if absent := [photo.file_name for photo in photos if photo.location is None]:
+                log.warning("%d of %d photos are missing, such as %s.", len(absent), len(photos), absent[0])
         if self._job.strict and self._outline.skipped:
             raise InputError(f"Cannot use {self._outline.skipped[0]}. Repair it, or leave out --strict to skip it.")
 

@@ -7,8 +7,8 @@ import itertools
 import logging
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
 from distributed import Client, KilledWorker, WorkerPlugin
@@ -203,13 +203,19 @@ def _scheduler_lost() -> BuildStopped:
     return BuildStopped("The connection to the Dask scheduler was lost.")
 
 
+@contextmanager
+def dask_silenced() -> Iterator[None]:
+    """Dask logs each failure that it hands on, traceback and all. The build reports them once."""
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed", "distributed.client", "tornado")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        yield
+
+
 @asynccontextmanager
 async def open_cluster(request: ClusterRequest, patience: float) -> AsyncIterator[Cluster]:
     async with AsyncExitStack() as stack:
-        # Dask logs each failure that it hands on, traceback and all. They are reported once, from here.
-        for name in ("distributed", "tornado"):
-            stack.callback(logging.getLogger(name).setLevel, logging.getLogger(name).level)
-            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         address = request.address
         if address is None:
             address = await stack.enter_async_context(local_scheduler(request.cpu_workers, request.gpus, patience))

@@ -17,7 +17,7 @@ from vqagen.recipe import Recipe
 from vqagen.records import Location
 from vqagen.shifts import QUESTION_FAMILIES, Shift, select_shifts
 from vqagen.sources.base import Download
-from vqagen.stages.images import read_photo
+from vqagen.sources.files import read_photo
 from vqagen.stages.pairing import images_per_photo, rows_per_question, severities_of
 from vqagen.stages.plan import ShardPlan, TextBatch
 

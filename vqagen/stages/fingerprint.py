@@ -18,6 +18,7 @@ _OPERATIONAL = (
 )
 # These name files or models, whose content is compared instead, so that they may move.
 _BY_CONTENT = (
+    "source.",
     "style.weights",
     "style.images.",
     "translation.forward_model",

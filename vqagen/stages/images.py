@@ -4,17 +4,17 @@ import io
 import zipfile
 from typing import TYPE_CHECKING, NamedTuple
 
-from vqagen.errors import BuildStopped, InputError, first_line
+from vqagen.errors import BuildStopped, InputError
 from vqagen.hashing import derive_seed
 from vqagen.hub import best_device
 from vqagen.images.adain_weights import find_weights
-from vqagen.images.codec import MAX_FILE_BYTES, BadPhoto, Pixels, decode, encode
+from vqagen.images.codec import BadPhoto, Pixels, decode, encode
 from vqagen.images.corruptions import corrupt
 from vqagen.images.corruptions.catalog import REFERENCE_MIN_SIDE
-from vqagen.records import NONE, Location, Photo
+from vqagen.records import NONE, Photo
 from vqagen.shards.dataset import Dataset, split_of
 from vqagen.shifts import read_style_picture, select_shifts, style_pictures
-from vqagen.sources.files import DAMAGED_ARCHIVE, read_bytes
+from vqagen.sources.files import DAMAGED_ARCHIVE, read_photo
 from vqagen.stages.job import Job, once_per_worker, output_of, using_model
 
 if TYPE_CHECKING:
@@ -45,28 +45,6 @@ def bundle_folder(job: Job, shard: str) -> str:
 
 def bundle_name(position: int, family: str) -> str:
     return f"{position}-{family}.zip"
-
-
-def read_photo(location: Location | None, file_name: str) -> bytes:
-    if location is None:
-        raise BadPhoto("the file is missing")
-    if location.size > MAX_FILE_BYTES:
-        raise BadPhoto(f"the file is larger than the limit of {MAX_FILE_BYTES // 10**6} MB")
-    try:
-        return read_bytes(location)
-    except FileNotFoundError as error:
-        if not location.size:
-            raise BadPhoto("the file is a broken link") from error
-        # It was there at planning, so the likelier cause is a lost mount, which must not thin the dataset.
-        raise BuildStopped(
-            f"A worker cannot find {file_name} at {location}. Check that it can reach --data."
-        ) from error
-    except DAMAGED_ARCHIVE as error:
-        raise BadPhoto(first_line(error)) from error
-    except PermissionError as error:
-        if "://" in location.url:
-            raise
-        raise BadPhoto("no permission to read the file") from error
 
 
 def shift_photos(job: Job, task: ImageTask) -> None:

@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from contextlib import closing
 from typing import Any
-from urllib.parse import quote
+
+import pyarrow.parquet as pq
 
 from vqagen.errors import BuildStopped
 from vqagen.guard.checks import leaks_answer
@@ -14,7 +15,8 @@ from vqagen.images.codec import BadPhoto
 from vqagen.questions.text import wording
 from vqagen.records import NONE, Photo, Question, Rewrite, Skipped
 from vqagen.shards.dataset import Dataset, Receipt, receipt_file, rewrites_file, shard_file
-from vqagen.shards.schema import VIEWS, rows_in_view
+from vqagen.shards.schema import VIEWS, dotless
+from vqagen.shards.views import view_of
 from vqagen.shards.writer import ShardWriter, expanded_bytes
 from vqagen.shifts import QUESTION_FAMILIES, UNSHIFTED, select_shifts
 from vqagen.stages.images import bundle_folder, families_for, image_key, read_bundles
@@ -52,7 +54,9 @@ def _write_shard(dataset: Dataset, job: Job, shard: ShardPlan) -> None:
                     writer.add_photo(mixer.mix(photo, read_bundles(dataset, job, shard.name, position, families)))
                 except BadPhoto as problem:
                     mixer.skipped.append(Skipped(shard.split, photo.image_id, None, str(problem)))
-        receipt = mixer.receipt() | {"bytes": 0, "sha256": None}
+        with pq.ParquetFile(path) as file:
+            views = {view: len(view_of(file, view, [])) for view in VIEWS}
+        receipt = mixer.receipt() | {"views": views, "bytes": 0, "sha256": None}
         if receipt["rows"]:
             receipt |= {"bytes": path.stat().st_size, "sha256": file_digest(path)}
         else:
@@ -89,9 +93,8 @@ class _Mixer:
         self._rejected: list[dict[str, Any]] = []
         self._photo_sizes: dict[str, int] = {}
         self._totals = Counter(rows=0, photos=0, questions=0, expanded_bytes=0, dropped_for_risk=0)
-        names = ("image_shifts", "question_shifts", "answer_risks", "views", "slots", "accepted")
+        names = ("image_shifts", "question_shifts", "answer_risks", "slots", "accepted")
         self._tallies: dict[str, Counter[str]] = {name: Counter() for name in names}
-        self._tallies["views"].update(dict.fromkeys(VIEWS, 0))
 
     def receipt(self) -> Receipt:
         left_out = {"skipped": [item._asdict() for item in self.skipped], "rejected": self._rejected}
@@ -107,7 +110,6 @@ class _Mixer:
         )
         for column in ("image_shift", "question_shift", "answer_risk"):
             self._tallies[f"{column}s"].update(row[column] for row in rows if row[column])
-        self._tallies["views"].update(view for view in VIEWS for _ in rows_in_view(rows, view))
         return rows_by_question
 
     def _accepted(self, question: Question) -> dict[str, str]:
@@ -132,7 +134,7 @@ class _Mixer:
 
     def _rows(self, photo: Photo, question: Question, images: dict[str, bytes]) -> list[dict[str, Any]]:
         accepted, rules = self._accepted(question), self._risks.about(question.text)
-        id_stem = quote(question.question_id, safe="").replace(".", "%2E")
+        id_stem = dotless(question.question_id)
         pairs = pair_shifts(self._selection, accepted, self._recipe.seed, question.question_id)
         rows = []
         for number, (image_shift, question_shift) in enumerate(pairs):

@@ -8,6 +8,10 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from vqagen import plugins
+from vqagen.errors import InputError
 from vqagen.guard.judge import Judge
 from vqagen.hashing import derive_seed
 from vqagen.hub import best_device
@@ -76,6 +80,16 @@ def impersonate(job: Job, persona: str, texts: list[str], attempt: int) -> list[
     return [Candidate(text, persona, None if ended else "truncated") for text, ended in rewrites]
 
 
+def rewrite_by_plugins(job: Job, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    def candidate(text: str, shift: str) -> Candidate:
+        rng = np.random.default_rng(derive_seed(job.recipe.seed, text, shift, attempt))
+        if not isinstance(rewrite := plugins.load(plugins.QUESTION_SHIFTS, shift)(text, rng), str):
+            raise InputError(f"The question shift {shift} must return a string.")
+        return Candidate(rewrite, shift)
+
+    return [[candidate(request.text, shift) for shift in request.shifts] for request in requests]
+
+
 def guard_pairs(job: Job, pairs: list[tuple[str, str]]) -> list[Verdict]:
     with using_model(job, "guard", partial(_load_guard, job)) as guard:
         return guard.check(pairs)
@@ -101,7 +115,8 @@ class QuestionStage:
     async def rewrite_batch(self, family: str, batch: int, priority: int) -> None:
         texts = await asyncio.to_thread(read_texts, self._dataset, self._job, batch)
         wanted = {text: self._wanted(family, splits) for text, splits in texts.items()}
-        propose: Propose = partial(self._translate if family == "translation" else self._impersonate, priority)
+        proposers = {"translation": self._translate, "persona": self._impersonate, "custom": self._by_plugins}
+        propose: Propose = partial(proposers[family], priority)
         outcomes = await fill_slots(wanted, propose, partial(self._check, priority), self._job.recipe.rewrites.attempts)
         content = json_lines(outcome._asdict() for outcome in outcomes)
         await asyncio.to_thread(self._dataset.write, rewrites_file(family, batch), content)
@@ -116,6 +131,9 @@ class QuestionStage:
     async def _translate(self, priority: int, requests: list[Request], attempt: int) -> list[list[Candidate]]:
         bare = [request._replace(rejected=[]) for request in requests]
         return await self._cluster.run(translate, self._job, bare, attempt, model=True, priority=priority)
+
+    async def _by_plugins(self, priority: int, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+        return await self._cluster.run(rewrite_by_plugins, self._job, requests, attempt, priority=priority)
 
     async def _impersonate(self, priority: int, requests: list[Request], attempt: int) -> list[list[Candidate]]:
         if self._llm:

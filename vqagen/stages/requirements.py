@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from vqagen import plugins
 from vqagen.errors import InputError
 from vqagen.guard.guard import PARAMETERS
 from vqagen.guard.risk import RiskRules
@@ -75,6 +76,10 @@ def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool)
         with needing(role, fix):
             models[role] = find_model(spec, earlier["revision"] if earlier.get("name") == spec else None)
             digests[f"the model {role}"] = models[role].revision
+    for group, shifts in ((plugins.IMAGE_SHIFTS, selection.images), (plugins.QUESTION_SHIFTS, selection.questions)):
+        for name in plugins.registered(group).keys() & {shift.name for shift in shifts}:
+            plugins.load(group, name)
+            digests[f"the package behind {name}"] = plugins.provider(group, name)
     personas = load_personas(recipe.personas.file)
     digests |= {f"the persona {name}": digest(personas[name]) for name in selection.names("persona")}
     if "guard.embedding" in models:

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from vqagen.llm.store import open_store
+from vqagen.progress import show_progress
 from vqagen.shards.dataset import Dataset, Manifest
 from vqagen.shards.lock import in_use, locked
 from vqagen.shifts import select_shifts
 from vqagen.stages import output
-from vqagen.stages.cluster import Cluster, ClusterRequest, open_cluster
-from vqagen.stages.console import show_progress
+from vqagen.stages.cluster import Cluster, ClusterRequest, dask_silenced, open_cluster
 from vqagen.stages.images import check_styles
 from vqagen.stages.job import Job, check_output, check_reach
 from vqagen.stages.local_workers import default_worker_count, visible_gpus
@@ -59,7 +59,8 @@ def execute(run: Run, workers: int | None, scheduler: str | None, progress: bool
     models = run.local_models
     count = workers or default_worker_count(bool(models), sum(shard.photos for shard in run.shards))
     gpus = visible_gpus() if scheduler is None and set(models) - {"guard"} else []
-    return _in_own_loop(_execute(run, ClusterRequest(scheduler, count, gpus), progress))
+    with dask_silenced():
+        return _in_own_loop(_execute(run, ClusterRequest(scheduler, count, gpus), progress))
 
 
 def _in_own_loop(work: Coroutine[Any, Any, Manifest]) -> Manifest:

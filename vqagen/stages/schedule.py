@@ -5,10 +5,10 @@ from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
 from vqagen.errors import BuildStopped
+from vqagen.progress import Progress
 from vqagen.shards.dataset import REWRITES, Dataset, rewrites_file
 from vqagen.shifts import QUESTION_FAMILIES, select_shifts
 from vqagen.stages.cluster import Cluster, WorkerDied
-from vqagen.stages.console import Progress
 from vqagen.stages.images import ImageTask, bundle_folder, bundle_name, families_for, record_bad_photo, shift_photos
 from vqagen.stages.job import Job
 from vqagen.stages.mix import mix_shard

@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from vqagen import plugins
 from vqagen.errors import InputError, unknown
 from vqagen.images.codec import MAX_SIDE, Pixels
 from vqagen.images.corruptions.catalog import ALL_CORRUPTIONS
@@ -17,8 +18,8 @@ def corrupt(
     The same arguments give the same pixels, from any thread. `severity` runs from 1 to 5.
     The `reference` engine is the imagecorruptions package, which needs sides of at least 32.
     """
-    if name not in ALL_CORRUPTIONS:
-        raise unknown("corruption", name, ALL_CORRUPTIONS)
+    if name not in ALL_CORRUPTIONS and name not in plugins.registered(plugins.IMAGE_SHIFTS):
+        raise unknown("corruption", name, [*ALL_CORRUPTIONS, *plugins.registered(plugins.IMAGE_SHIFTS)])
     if not isinstance(severity, int | np.integer) or not 1 <= severity <= 5:
         raise InputError(f"severity must be a whole number from 1 to 5, not {severity!r}.")
     if not isinstance(seed, int | np.integer) or seed < 0:
@@ -29,6 +30,8 @@ def corrupt(
     if not all(1 <= side <= MAX_SIDE for side in image.shape[:2]):
         raise InputError(f"Each side of image must be 1 to {MAX_SIDE} pixels, not {image.shape[:2]}.")
 
+    if name not in ALL_CORRUPTIONS:
+        return _by_plugin(image, name, int(severity), int(seed))
     if engine == "fast":
         from vqagen.images.corruptions.engine import apply
     elif engine == "reference":
@@ -36,3 +39,10 @@ def corrupt(
     else:
         raise unknown("engine", engine, ("fast", "reference"))
     return apply(image, name, int(severity), int(seed))
+
+
+def _by_plugin(image: Pixels, name: str, severity: int, seed: int) -> Pixels:
+    shifted = plugins.load(plugins.IMAGE_SHIFTS, name)(image.copy(), severity, np.random.default_rng(seed))
+    if not isinstance(shifted, np.ndarray) or (shifted.dtype, shifted.shape) != (image.dtype, image.shape):
+        raise InputError(f"The image shift {name} must return a uint8 array of its input's shape.")
+    return shifted

@@ -1,9 +1,10 @@
-"""What a build says on stderr: progress, and its questions."""
+"""What a long command says on stderr: progress, and its questions."""
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich import progress as bars
 from rich.console import Console
@@ -11,6 +12,7 @@ from rich.console import Console
 from vqagen.errors import InputError
 
 _SECONDS_BETWEEN_LOG_LINES = 30
+T = TypeVar("T")
 
 
 def confirm(what: str, yes: bool) -> None:
@@ -63,3 +65,11 @@ def show_progress(visible: bool) -> Iterator[Progress]:
     options = {"console": Console(stderr=True), "disable": not visible, "speed_estimate_period": 600}
     with bars.Progress(*columns, time_left, redirect_stdout=False, refresh_per_second=2, **options) as display:  # type: ignore[arg-type]
         yield Progress(display)
+
+
+def track(items: Iterable[T], stage: str, count: int, unit: str) -> Iterator[T]:
+    with show_progress(visible=True) as progress:
+        progress.expect(stage, count, unit)
+        for item in items:
+            yield item
+            progress.advance(stage, 1)

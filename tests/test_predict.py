@@ -1,0 +1,113 @@
+import base64
+import json
+from collections import Counter
+
+import pytest
+import transformers
+
+import vqagen
+from tests import tiny_vision_models as tiny
+from tests.llm_server import completion, failure
+from tests.sources import QUESTIONS, lines_of, photo_path, rows_of
+from vqagen import BuildStopped, InputError
+from vqagen.evaluation.models import open_model
+from vqagen.prompts import SHORT_ANSWER
+
+ASKED = []
+
+
+def oracle(images, questions):
+    if len(ASKED) == oracle.fails_after:
+        raise MemoryError
+    ASKED.extend(zip((image.tobytes() for image in images), questions, strict=True))
+    return [next(answer for text, answer in QUESTIONS if text[1:] in question) for question in questions]
+
+
+@pytest.fixture
+def predict(built, cli, tmp_path):
+    ASKED.clear()
+    oracle.fails_after = None
+
+    def run(*flags, model="tests.test_predict:oracle", dataset=(built,), out=tmp_path / "p.jsonl"):
+        cli("predict", *dataset, f"--model={model}", f"--out={out}", *flags)
+        return lines_of(out)
+
+    return run
+
+
+def test_every_view_is_answered_once_across_a_crash(built, predict, cli, tmp_path):
+    oracle.fails_after = 40
+    with pytest.raises(MemoryError):
+        predict("--split=val", "--batch-size=4")
+    with (tmp_path / "p.jsonl").open("a") as file:
+        file.write('{"id": "cut sho')
+    oracle.fails_after = None
+    lines = predict("--split=val")
+    assert Counter(line["view"] for line in lines) == {"clean": 8, "image": 48, "question": 16, "joint": 48}
+    assert predict("--split=val") == lines and len(ASKED) == len(set(ASKED)) == 120
+    report = json.loads(cli("score", built, tmp_path / "p.jsonl", "--json").out)
+    assert set(report["accuracy"].values()) == {100} and not report["warnings"]
+    with pytest.raises(InputError, match="splits was"):
+        predict("--split=train")
+
+
+def test_identical_pairs_are_asked_once(build, out, predict):
+    build()
+    assert len(predict(dataset=[out])) == 50 and len(ASKED) == 30
+
+
+def test_a_sample_keeps_questions_whole_and_is_scored_as_one(built, predict, cli, tmp_path, build, out):
+    lines = predict("--sample=3", "--seed=1")
+    assert list(Counter(line["id"].partition("-")[0] for line in lines).values()) == [15] * 3
+    assert predict("--sample=3", out=tmp_path / "other.jsonl") != lines
+    report = json.loads(cli("score", built, tmp_path / "p.jsonl", "--json").out)
+    assert (report["questions"], report["accuracy"]["joint"], report["warnings"]) == (3, 100, [])
+    build()
+    with pytest.raises(InputError, match="another build"):
+        cli("score", out, tmp_path / "p.jsonl")
+
+
+def test_a_source_directly(data, predict, cli, tmp_path):
+    photo_path(data, "val", 1002).write_text("oops")
+    source = ["--source=vqa_v2", f"--data={data}", "--split=val"]
+    assert [line["id"] for line in predict(dataset=source)] == ["1001000", "1001001"]
+    assert json.loads(cli("score", tmp_path / "p.jsonl", *source, "--json").out)["accuracy"] == {"clean": 50}
+
+
+def test_someone_elses_file_is_kept(predict, tmp_path):
+    (tmp_path / "p.jsonl").write_text("precious")
+    with pytest.raises(InputError, match="not written by vqagen"):
+        predict()
+    assert (tmp_path / "p.jsonl").read_text() == "precious"
+
+
+@pytest.mark.parametrize("make", [tiny.vilt, tiny.blip, tiny.llava])
+def test_transformers_models_answer_the_same_in_any_batch(predict, tmp_path, make, built):
+    folder, flags = tiny.saved(make, tmp_path / "model"), ["--split=val", "--views=clean,question"]
+    together = predict(*flags, model=folder)
+    assert predict(*flags, "--batch-size=1", model=folder, out=tmp_path / "alone.jsonl") == together
+    assert len(together) == 24 and len({line["answer"] for line in together}) > 1
+    notes = json.loads((tmp_path / "p.jsonl.meta.json").read_text())["model"]
+    assert notes.get("instruction") == (None if make is tiny.vilt else SHORT_ANSWER)
+    with open_model(str(folder), "", None) as model:
+        assert len(model.answer([rows_of(built)[0]["image"]["bytes"]], ["Is <image> a cat? " * 20])) == 1
+
+
+def test_a_model_without_an_answer_head_is_refused(predict, tmp_path):
+    with pytest.raises(InputError, match="not trained to answer"):
+        predict(model=tiny.saved(lambda: tiny.vilt(transformers.ViltModel), tmp_path / "model"))
+
+
+def test_endpoint(built, predict, llm):
+    llm.respond = lambda body: failure(400, "This model takes no images")
+    flags = ["--split=val", "--views=clean", f"--llm-url={llm.url}"]
+    with pytest.raises(BuildStopped, match="takes no images"):
+        predict(*flags, model="test-model")
+    llm.respond, llm.requests = lambda body: completion(body["messages"][0]["content"][1]["text"]), []
+    expected = [f"{sample['question']}\n{SHORT_ANSWER}" for sample in vqagen.load(built, "val", "clean")]
+    assert [line["answer"] for line in predict(*flags, model="test-model")] == expected
+    sent = {
+        base64.b64decode(body["messages"][0]["content"][0]["image_url"]["url"].split(",")[1]) for body in llm.requests
+    }
+    assert sent == {row["source_image"]["bytes"] for row in rows_of(built) if int(row["image_id"]) > 1000}
+    assert {body["temperature"] for body in llm.requests} == {0}

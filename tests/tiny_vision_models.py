@@ -1,0 +1,56 @@
+"""Untrained vision-language models of the real classes, with their processors."""
+
+import torch
+import transformers as hf
+
+from tests.sources import QUESTIONS
+from vqagen.questions.text import words
+
+SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+LOUD = {"initializer_range": 0.7}
+CHAT = "{% for part in messages[0].content %}{{ '<image>' if part.type == 'image' else part.text }} {% endfor %}"
+
+
+def tokenizer(**options):
+    known = sorted({word for pair in QUESTIONS for text in pair for word in words(text)})
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *known]
+    return hf.BertTokenizer({token: number for number, token in enumerate(vocabulary)}, **options)
+
+
+def vilt(head=hf.ViltForQuestionAnswering):
+    text, labels = tokenizer(), {"id2label": dict(enumerate(answer for _, answer in QUESTIONS))}
+    config = hf.ViltConfig(vocab_size=len(text), image_size=32, patch_size=16, **SMALL, **LOUD, **labels)
+    return head(config), hf.ViltProcessor(hf.ViltImageProcessor(size={"shortest_edge": 32}, size_divisor=16), text)
+
+
+def blip():
+    text = tokenizer()
+    tokens = {"vocab_size": len(text), "bos_token_id": 2, "sep_token_id": 3, "encoder_hidden_size": 16}
+    vision = SMALL | LOUD | {"image_size": 32}
+    model = hf.BlipForQuestionAnswering(hf.BlipConfig(text_config=SMALL | LOUD | tokens, vision_config=vision, **LOUD))
+    return model, hf.BlipProcessor(hf.BlipImageProcessor(size={"height": 32, "width": 32}), text)
+
+
+def llava():
+    text = tokenizer(extra_special_tokens={"image_token": "<image>"}, model_input_names=["input_ids", "attention_mask"])
+    config = hf.LlavaConfig(
+        vision_config=hf.CLIPVisionConfig(image_size=32, patch_size=16, **SMALL),
+        text_config=hf.LlamaConfig(vocab_size=len(text), pad_token_id=0, eos_token_id=3, **SMALL, **LOUD),
+        image_token_index=text.image_token_id,
+    )
+    images = hf.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32)
+    options = {"patch_size": 16, "vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
+    return hf.LlavaForConditionalGeneration(config), hf.LlavaProcessor(images, text, chat_template=CHAT, **options)
+
+
+def lxmert():
+    text, layers = tokenizer(), {"l_layers": 1, "x_layers": 1, "r_layers": 1}
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16, "visual_feat_dim": 8}
+    return hf.LxmertModel(hf.LxmertConfig(vocab_size=len(text), **sizes, **layers)), text
+
+
+def saved(make, folder):
+    torch.manual_seed(0)
+    for part in make():
+        part.save_pretrained(folder)
+    return folder

@@ -1,0 +1,63 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from vqagen.cli.options import (
+    AllowIncomplete,
+    AsJson,
+    Assignments,
+    Data,
+    Source,
+    Split,
+    chosen_corpus,
+    parse_assignments,
+)
+from vqagen.errors import InputError
+from vqagen.prompts import MAX_ANSWER_TOKENS, SHORT_ANSWER
+
+_MODEL = "A Hugging Face name or folder, a folder from vqagen train, FILE.py:FUNCTION, or the model at --llm-url."
+
+
+def predict(
+    model: Annotated[str, Option(help=_MODEL)],
+    out: Annotated[Path, Option(help="The JSON lines file to write. Run again to resume it.")],
+    dataset: Annotated[str | None, Argument(metavar="OUT", help="A built dataset. Or give --source.")] = None,
+    split: Split = None,
+    views: Annotated[str | None, Option("--views", "--view", help="Such as clean,joint. Default: all four.")] = None,
+    source: Source = None,
+    data: Data = None,
+    sample: Annotated[int | None, Option(help="Only this many questions, with all their rows.")] = None,
+    seed: Annotated[int, Option(help="Chooses the sample.")] = 0,
+    batch_size: Annotated[int, Option(min=1)] = 16,
+    instruction: Annotated[str, Option(help="Follows each question, for generative models.")] = SHORT_ANSWER,
+    llm_url: Annotated[str | None, Option(help="An OpenAI-compatible vision endpoint.")] = None,
+    assignments: Assignments = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Start --out again.")] = False,
+    allow_incomplete: AllowIncomplete = False,
+    as_json: AsJson = False,
+) -> None:
+    """Ask a model every question of a dataset, in each view."""
+    from vqagen.evaluation import predict as predicting
+    from vqagen.evaluation.models import open_model
+    from vqagen.recipe import as_list, load_recipe
+    from vqagen.shards.views import check_view
+
+    greedy = {"llm.url": llm_url, "llm.model": model, "llm.temperature": 0, "llm.max_tokens": MAX_ANSWER_TOKENS}
+    recipe = load_recipe("full", greedy | parse_assignments(assignments))
+    corpus = chosen_corpus(dataset, source, data, split, recipe.source, allow_incomplete, needs_photos=True)
+    chosen = list(dict.fromkeys(map(check_view, as_list(views) or corpus.views)))
+    if empty := [view for view in chosen if view not in corpus.views]:
+        raise InputError(f"{corpus.name} has no rows in the {empty[0]} view; it has {', '.join(corpus.views)}.")
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give --out a file.")
+    with open_model(model, instruction, recipe.llm if recipe.llm.url else None) as opened:
+        batch_size = max(batch_size, 8 * recipe.llm.concurrency) if recipe.llm.url else batch_size
+        counts = predicting.predict(
+            predicting.Request(corpus, chosen, sample, seed, batch_size), opened, out, overwrite
+        )
+    line = (
+        f"{out}: {counts['written']:,} new predictions for {counts['rows']:,} rows, from {counts['asked']:,} askings."
+    )
+    print(json.dumps(counts) if as_json else line)

@@ -1,0 +1,87 @@
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from vqagen.cli.options import (
+    AllowIncomplete,
+    AsJson,
+    Assignments,
+    Data,
+    Source,
+    Split,
+    TableFormat,
+    chosen_corpus,
+    parse_assignments,
+)
+from vqagen.errors import InputError, unknown
+
+Mode = Annotated[str, Option(help="official, or lmms-eval, which always normalises answers.")]
+_PATHS = "The dataset, then one or more files of predictions. With --source, only the files."
+_ONLY_ANSWERED = "Score only the questions that have a prediction for every row. Otherwise a missing one scores 0."
+
+
+def score(
+    paths: Annotated[list[str], Argument(metavar="OUT FILE...", help=_PATHS)],
+    source: Source = None,
+    data: Data = None,
+    split: Split = None,
+    mode: Mode = "official",
+    baseline: Annotated[Path | None, Option(help="Another model's predictions, for the mean corruption error.")] = None,
+    view: Annotated[str, Option(help="The view of predictions that name none.")] = "clean",
+    only_answered: Annotated[bool, Option("--only-answered", help=_ONLY_ANSWERED)] = False,
+    detailed: Annotated[bool, Option("--detailed", help="On a terminal, add the matrix and all joint tables.")] = False,
+    table_format: TableFormat = "terminal",
+    assignments: Assignments = None,
+    allow_incomplete: AllowIncomplete = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score predictions: how much a model loses, and to which shift."""
+    from vqagen.evaluation import score as scoring
+    from vqagen.evaluation.summary import score_tables
+    from vqagen.recipe import load_recipe
+    from vqagen.tables import check_format, render
+
+    check_format(table_format)
+    dataset, files = (None, paths) if source else (paths[0], paths[1:])
+    if not files:
+        raise InputError("Give a dataset and a file of predictions, or the file with --source and --data.")
+    settings = load_recipe("full", parse_assignments(assignments)).source
+    corpus = chosen_corpus(dataset, source, data, split, settings, allow_incomplete, needs_photos=False)
+    report = scoring.score(corpus, list(map(Path, files)), mode, baseline, view, only_answered).report  # type: ignore[arg-type]
+    tables = score_tables(report, detailed or table_format != "terminal")
+    print(json.dumps(report, indent=1) if as_json else render(tables, table_format).rstrip("\n"))
+    for each in (report, *report["others"]):
+        for warning in each["warnings"]:
+            print(f"Warning: {warning}", file=sys.stderr)
+
+
+def meta_ave(
+    scores: Annotated[list[str], Argument(help="Files from score --json, or figures such as vqa_v2=72.70.")],
+    as_json: AsJson = False,
+) -> None:
+    """MANGO's Meta-Ave: the mean over its nine benchmarks and VQA v2, with both flip rates negated."""
+    from vqagen.evaluation.benchmarks import BENCHMARKS, meta_average
+    from vqagen.sources.files import json_records
+
+    headlines: dict[str, float] = {}
+    for given in scores:
+        try:
+            if Path(given).is_file() or "=" not in given:
+                [(_, report)] = json_records(Path(given))
+                name, value = report["benchmark"]["name"], float(report["benchmark"]["headline"])
+            else:
+                name, value = given.partition("=")[0], float(given.partition("=")[2])
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{given} is neither a benchmark's score --json nor NAME=PERCENTAGE.") from error
+        if name not in BENCHMARKS:
+            raise unknown("benchmark", name, BENCHMARKS)
+        if name in headlines or not 0 <= value <= 100:
+            raise InputError(f"Give {name} once, as a percentage from 0 to 100.")
+        headlines[name] = value
+    average = round(meta_average(headlines), 2)
+    print(json.dumps({"meta_ave": average, "scores": headlines}) if as_json else f"Meta-Ave: {average:.2f}")

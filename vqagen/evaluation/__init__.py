@@ -1,0 +1,1 @@
+"""Asking models for answers, and scoring them. docs/scoring.md describes both."""

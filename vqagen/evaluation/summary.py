@@ -1,0 +1,64 @@
+"""A score report as tables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from vqagen.tables import Table
+
+_GROUP_COLUMNS = {
+    "coverage": "coverage",
+    "accuracy": "accuracy",
+    "without_risk": "no risk",
+    "clean": "clean",
+    "drop": "drop",
+    "flips": "flips",
+    "answer_words": "words",
+}
+
+
+def _groups(title: str, label: str, groups: dict[str, Any]) -> Table:
+    present = [key for key in _GROUP_COLUMNS if any(key in group for group in groups.values())]
+    rows = [[name, *(group.get(key) for key in present)] for name, group in groups.items()]
+    return Table(title, [label, *(_GROUP_COLUMNS[key] for key in present)], rows)
+
+
+def _figures(title: str, figures: dict[str, Any] | None) -> Iterator[Table]:
+    if figures:
+        shown = {key: value for key, value in figures.items() if key not in ("name", "by_corruption")}
+        yield Table(title, ["measure", "value"], [[key.replace("_", " "), value] for key, value in shown.items()])
+
+
+def _one_model(report: dict[str, Any], detailed: bool) -> Iterator[Table]:
+    views, name = report["views"], report["name"]
+    scope = f"{report['questions']:,} questions of {', '.join(report['splits'])}, {report['mode']} rules"
+    rows = [[view, f["rows"], f["accuracy"], f["risky_rows"], f["without_risk"]] for view, f in views.items()]
+    yield Table(f"{name}: accuracy on {scope}", ["view", "rows", "accuracy", "risky rows", "without them"], rows)
+    if shifted := {view: figures["shifted"] for view, figures in views.items() if figures.get("shifted")}:
+        yield _groups(f"{name}: shifted rows, each question counted once", "view", shifted)
+    yield from _figures(f"{name}: joint drop beside the two single drops", report["joint_excess"])
+    for view, figures in views.items():
+        for column, groups in figures["by"].items():
+            label = column.replace("_", " ")
+            side = "image" if column == "severity" else column.partition("_")[0]
+            # A single view tells of its own side's shifts without the other side's noise.
+            if groups and (detailed or view != "joint" or side not in views):
+                yield _groups(f"{name}: {view} view by {label}", label, groups)
+    if matrix := report["matrix"] if detailed else None:
+        columns = sorted({column for cells in matrix.values() for column in cells})
+        rows = [[shift, *(cells.get(c, {}).get("accuracy") for c in columns)] for shift, cells in matrix.items()]
+        yield Table(f"{name}: joint accuracy, image by question shift", ["image shift", *columns], rows)
+    yield from _figures(f"{name}: corruption error", report["corruption_error"])
+    yield from _figures(f"{name}: consensus among rewrites", report["consensus"])
+    if benchmark := report["benchmark"]:
+        yield from _figures(f"{name}: {benchmark['name']}", benchmark)
+
+
+def score_tables(report: dict[str, Any], detailed: bool) -> list[Table]:
+    tables = [table for each in (report, *report["others"]) for table in _one_model(each, detailed)]
+    rows = [
+        [name, view, figures["accuracy"], figures["drop"]]
+        for name, views in report["comparison"].items()
+        for view, figures in views.items()
+    ]
+    title = f"Paired difference from {report['name']}"
+    return [*tables, *([Table(title, ["model", "view", "accuracy", "drop"], rows)] if rows else [])]

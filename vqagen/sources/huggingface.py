@@ -1,0 +1,138 @@
+"""A Hugging Face dataset, by name or folder. Workers read its images straight from `datasets`' Arrow files."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from vqagen.errors import InputError, first_line, unknown
+from vqagen.records import Location
+from vqagen.sources.base import BadRecord, Download
+from vqagen.sources.files import arrow_member, arrow_table
+from vqagen.sources.rows import Row, RowSource, column_key, match_columns, require_columns, split_name
+
+
+class HuggingFace(RowSource):
+    name = "hf"
+
+    def photo_root(self, data: str) -> str:
+        return str(Path(data).parent) if Path(data).is_file() else data
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"Cannot load {self.data} as a Hugging Face dataset ({first_line(error.__cause__ or error)}). "
+                "Give --data its name or folder; if it has several configurations, add --set source.config=NAME."
+            ) from error
+
+    def _chosen(self, available: list[str]) -> list[str]:
+        names = {split_name(split): split for split in available}
+        names.setdefault("val", names.get("validation", ""))
+        for split in self.request.splits:
+            if not names.get(split_name(split)):
+                raise unknown(f"split in {self.data}:", split, available)
+        return [names[split_name(split)] for split in self.request.splits] or available
+
+    def open(self) -> None:
+        import datasets
+
+        self.credit = f"Photos, questions and answers: the Hugging Face dataset {Path(self.data).name}, on its terms."
+        self._first_copies: dict[tuple[str, str], tuple[str, Location]] = {}
+        self._contents: dict[str, Any] = {}
+        path = Path(self.data)
+        with self._explained():
+            if (path / "dataset_dict.json").exists() or (path / "state.json").exists():
+                saved = datasets.load_from_disk(self.data)
+                parts = saved if isinstance(saved, dict) else {str(saved.split or "train"): saved}
+                self._read(parts)
+                return
+            if path.is_file():
+                self._builder = datasets.load_dataset_builder(
+                    path.suffix[1:].replace("jsonl", "json"), data_files=self.data
+                )
+            else:
+                self._builder = datasets.load_dataset_builder(self.data, self.request.settings.config)
+            if not path.exists():
+                self._plan_download()
+        if not self.pending_download:
+            self.download()
+
+    def _plan_download(self) -> None:
+        import datasets
+
+        files, config = self._builder.config.data_files, self.request.settings.config
+        published, chosen = dict(self._builder.info.splits or {}), self._chosen(list(map(str, files)))
+        self._builder = datasets.load_dataset_builder(self.data, config, data_files={s: files[s] for s in chosen})
+        if not Path(self._builder.cache_dir).exists():
+            self.splits = list(map(split_name, chosen))
+            sizes = {split_name(split): published[split] for split in chosen if split in published}
+            counts = {split: (size.num_examples, size.num_examples) for split, size in sizes.items()}
+            self.pending_download = Download(sum(s.num_bytes for s in sizes.values()), self._builder.cache_dir, counts)
+
+    def download(self) -> None:
+        with self._explained():
+            self._builder.download_and_prepare(verification_mode="no_checks")
+            parts = {split: self._builder.as_dataset(split) for split in map(str, self._builder.config.data_files)}
+        self.pending_download = None
+        self._read(parts)
+
+    def _read(self, parts: dict[str, Any]) -> None:
+        settings = self.request.settings
+        # A split column divides a dataset that has one part. Otherwise the parts are the splits.
+        self._by_column = len(parts) == 1 and "split" in match_columns(next(iter(parts.values())).features, settings)
+        self._parts = parts if self._by_column else {split: parts[split] for split in self._chosen(list(parts))}
+        if self.request.splits and not self._by_column:
+            self.request = self.request._replace(splits=list(self._parts))
+        super().open()
+
+    def rows(self, data: str) -> Iterator[tuple[str, Row | BadRecord]]:
+        import datasets
+
+        for split, part in self._parts.items():
+            require_columns(part.features, self.request.settings, data)
+            roles = match_columns(part.features, self.request.settings)
+            classes = {name: f.names for name, f in part.features.items() if isinstance(f, datasets.ClassLabel)}
+            for number, row in enumerate(_arrow_rows([file["filename"] for file in part.cache_files], roles["image"])):
+                # A class label is stored as its index, which would pass for a count.
+                row |= {
+                    name: names[row[name]] if row[name] not in (None, -1) else None for name, names in classes.items()
+                }
+                if not self._by_column:
+                    row = {name: cell for name, cell in row.items() if column_key(name) != "split"} | {"split": split}
+                if isinstance(row.get(roles.get("answers", "")), dict):
+                    row[roles["answers"]] = row[roles["answers"]].get("answer", row[roles["answers"]])
+                yield f"{split} row {number + 1}", row
+
+    def photo(self, cell: Any, split: str) -> tuple[str, Location | None]:
+        if not isinstance(cell, tuple):
+            return super().photo(cell, split)
+        location, content_digest = cell
+        self._contents.setdefault(split, hashlib.sha256()).update(content_digest.encode())
+        return self._first_copies.setdefault(
+            (split, content_digest), (f"{split}_{len(self._records[split])}", location)
+        )
+
+    def digests(self) -> dict[str, str]:
+        images = {
+            f"{split} images": self._contents[split].hexdigest() for split in self.splits if split in self._contents
+        }
+        return super().digests() | images
+
+
+def _arrow_rows(files: list[str], image_column: str) -> Iterator[dict[str, Any]]:
+    """In each row, an embedded image is replaced by its place and digest, and a linked one by its path."""
+    for file in files:
+        rows = (row for batch in arrow_table(file).to_batches(64) for row in batch.to_pylist())
+        for number, row in enumerate(rows):
+            cell = row[image_column]
+            content = (cell.get("bytes") or cell.get("path")) if isinstance(cell, dict) else cell
+            if isinstance(content, bytes):
+                location = Location(file, arrow_member(image_column, number), len(content))
+                content = location, hashlib.sha256(content).hexdigest()
+            yield row | {image_column: content}
