@@ -44,6 +44,12 @@ def test_datasets_opens_it_with_the_labels_unchanged(build, data, out):
     )
 
 
+def test_datasets_does_not_serve_an_earlier_build_from_its_cache(build, out):
+    for shift in ("fog", "contrast"):
+        build(image_shifts=shift, overwrite=True)
+        assert set(datasets.load_dataset(str(out), split="val")["image_shift"]) == {shift}
+
+
 @pytest.mark.parametrize("engine", ["fast", "reference"])
 def test_each_row_holds_the_image_that_it_names(build, out, engine):
     settings = {"output.image_format": "png", "corruption.engine": engine}

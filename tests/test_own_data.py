@@ -188,6 +188,14 @@ def test_hugging_face_dataset_with_embedded_images(tmp_path, out, scheduler, for
     assert Image.open(io.BytesIO(b["source_image"]["bytes"])).tobytes() == photo(1).tobytes()
 
 
+def test_an_edited_hugging_face_folder_is_read_anew(tmp_path):
+    (tmp_path / "README.md").write_text("---\nconfigs:\n- config_name: default\n  data_files: rows.parquet\n---\n")
+    for answer in ("old", "new"):
+        pq.write_table(pa.Table.from_pylist([RECORDS[0] | {"answer": answer}]), tmp_path / "rows.parquet")
+        [only], _ = open_source("hf", str(tmp_path), None).read("train")
+        assert only.questions[0].answer == answer
+
+
 def test_a_package_registers_a_source_and_shifts(tmp_path, out):
     (tmp_path / "extras.py").write_text(
         "def rows(data): yield {'image': 'a.png', 'question': 'Who is it?', 'answer': 'me'}\n"

@@ -98,7 +98,7 @@ def test_files_by_other_names_and_photos_elsewhere(tmp_path):
         ("visual7w", "visual7w", None, {}, 1, 0),
         ("coco_qa", "coco_qa", ["train"], {}, 17, 17),
         ("coco_qa", "coco_qa", ["test"], {}, 20, 0),
-        ("llava", "llava/llava_instruct_10.json", None, {}, 25, 25),
+        ("llava", "llava/llava_instruct_10.json", None, {}, 45, 45),
         ("hf", "hf_vqav2", None, {}, 3, 3),
     ],
 )

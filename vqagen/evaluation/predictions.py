@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from vqagen.errors import InputError
 from vqagen.shards.schema import VIEWS, integer_id
-from vqagen.sources.files import json_records
+from vqagen.sources.files import json_records, number_text
 
 _ID_KEYS, _ANSWER_KEYS = ("id", "question_id", "questionId", "image"), ("answer", "prediction", "text")
 _CHUNK = 100_000
@@ -71,7 +71,7 @@ def read_predictions(path: Path, default_view: str = "clean") -> Predictions:
     ids: list[str] = []
     texts: dict[str, int] = {}
     views, answers = array("b"), array("i")
-    for place, record in json_records(path, parse_float=str):
+    for place, record in json_records(path, parse_float=number_text):
         try:
             row_id, view, answer = _fields(record, default_view)
         except ValueError as error:

@@ -3,6 +3,7 @@
 import io
 import json
 import tarfile
+import uuid
 from collections.abc import Iterator
 from itertools import count
 
@@ -48,7 +49,9 @@ def _card(job: Export, suffix: str) -> str:
     features = [{"name": suffix, "dtype": "image"}, {"name": "json", "struct": fields}]
     features += [{"name": name, "dtype": "string"} for name in ("__key__", "__url__")]
     files = [{"split": split, "path": f"{split}-*.tar"} for split in job.counts]
-    header = {"configs": [{"config_name": "default", "data_files": files}], "dataset_info": {"features": features}}
+    # `datasets` keys its cache by the folder's name and this header, so two exports must not share one.
+    config = {"config_name": "default", "description": uuid.uuid4().hex, "data_files": files}
+    header = {"configs": [config], "dataset_info": {"features": features}}
     lines = [f"{key}: {json.dumps(value)}" for key, value in header.items()]
     about = f"The {job.view} view of {job.manifest['source']['name']}, shifted by vqagen."
     return "\n".join(["---", *lines, "---", "", about, "", job.manifest["source"]["credit"], ""])

@@ -51,8 +51,8 @@ _SPELLED_OUT = [
         (r"\bcar park(s?)\b", r"parking lot\1"),
         (r"\b(?:most|more) (?=precise|accurate|specific|appropriate|likely)", ""),
         (
-            r"\b(?:number of(?! (?:the|this|that)\b)|(?:count|quantity|tally|headcount|(?:exact|precise|total) figure) of"
-            r"|amount of(?= \w+[^su\W]s\b| people)|headcount|count(?= the))\b",
+            r"\b(?:number of(?! (?:the|this|that)\b)|(?:count|quantity|tally|headcount) of"
+            r"|(?:exact|precise|total) figure of|amount of(?= \w+[^su\W]s\b| people)|headcount|count(?= the))\b",
             "how many",
         ),
         (r"\bone\b(?= (?:of|or|person|\w+ (?:or|in|on)\b))|(?<=than )one\b|(?<=only )one\b|(?<=there )one\b", "1"),

@@ -3,6 +3,7 @@
 from jinja2 import Environment, StrictUndefined
 from rich.filesize import decimal
 
+from vqagen.hashing import digest
 from vqagen.paths import shipped
 from vqagen.shards.dataset import Manifest, shard_file, split_of
 
@@ -16,4 +17,4 @@ def render_card(manifest: Manifest) -> str:
     environment = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
     environment.filters.update(size=decimal, number="{:,}".format)
     template = environment.from_string(shipped("shards", "card.md.jinja").read_text(encoding="utf-8"))
-    return template.render(manifest, files=files) + "\n"
+    return template.render(manifest, files=files, contents=digest(manifest.get("shards"))[:16]) + "\n"

@@ -107,6 +107,11 @@ def read_text(location: Location, encoding: str | None = None) -> str:
         raise InputError(f"Cannot read {location} as text: {error}. {fix}") from error
 
 
+def number_text(written: str) -> str:
+    """A JSON number as it is written, but for the .0 that pandas adds to whole ones."""
+    return written.removesuffix(".0")
+
+
 def json_documents(text: str, where: str, **options: Any) -> Iterator[tuple[int, Any]]:
     """Each JSON value in a text, with the line that it starts on: the one of a JSON file, or all of JSON lines."""
     decoder, start, end, line = json.JSONDecoder(**options), 0, 0, 1

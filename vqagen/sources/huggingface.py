@@ -52,28 +52,26 @@ class HuggingFace(RowSource):
                 parts = saved if isinstance(saved, dict) else {str(saved.split or "train"): saved}
                 self._read(parts)
                 return
-            if path.is_file():
-                self._builder = datasets.load_dataset_builder(
-                    path.suffix[1:].replace("jsonl", "json"), data_files=self.data
-                )
-            else:
-                self._builder = datasets.load_dataset_builder(self.data, self.request.settings.config)
-            if not path.exists():
-                self._plan_download()
-        if not self.pending_download:
+            self._builder = self._prepared_builder(path)
+        if path.exists() or Path(self._builder.cache_dir).exists():
             self.download()
+            return
+        chosen, published = list(map(str, self._builder.config.data_files)), self._builder.info.splits or {}
+        self.splits = list(map(split_name, chosen))
+        sizes = {split_name(split): published[split] for split in chosen if split in published}
+        counts = {split: (size.num_examples, size.num_examples) for split, size in sizes.items()}
+        self.pending_download = Download(sum(s.num_bytes for s in sizes.values()), self._builder.cache_dir, counts)
 
-    def _plan_download(self) -> None:
+    def _prepared_builder(self, path: Path) -> Any:
         import datasets
 
-        files, config = self._builder.config.data_files, self.request.settings.config
-        published, chosen = dict(self._builder.info.splits or {}), self._chosen(list(map(str, files)))
-        self._builder = datasets.load_dataset_builder(self.data, config, data_files={s: files[s] for s in chosen})
-        if not Path(self._builder.cache_dir).exists():
-            self.splits = list(map(split_name, chosen))
-            sizes = {split_name(split): published[split] for split in chosen if split in published}
-            counts = {split: (size.num_examples, size.num_examples) for split, size in sizes.items()}
-            self.pending_download = Download(sum(s.num_bytes for s in sizes.values()), self._builder.cache_dir, counts)
+        if path.is_file():
+            return datasets.load_dataset_builder(path.suffix[1:].replace("jsonl", "json"), data_files=self.data)
+        config = self.request.settings.config
+        files = datasets.load_dataset_builder(self.data, config).config.data_files
+        chosen = list(map(str, files)) if len(files) == 1 else self._chosen(list(map(str, files)))
+        # Naming the files spares the other splits, and makes the cache notice when a local one has changed.
+        return datasets.load_dataset_builder(self.data, config, data_files={split: [*files[split]] for split in chosen})
 
     def download(self) -> None:
         with self._explained():

@@ -16,6 +16,7 @@ from vqagen.hashing import digest
 from vqagen.recipe import SourceSettings
 from vqagen.records import Location, Skipped
 from vqagen.sources.base import BadRecord, Record, Source, SourceRequest, make_question
+from vqagen.sources.files import number_text
 from vqagen.storage import Folder
 
 Row = Mapping[str, Any]
@@ -64,12 +65,13 @@ def cell_text(value: Any) -> str | None:
         value = None if math.isnan(value) else int(value) if value.is_integer() else value
     if isinstance(value, list | dict | bytes):
         raise BadRecord("a cell that should be text holds a list, an object or bytes")
-    return None if value is None else (json.dumps(value) if isinstance(value, bool) else str(value).strip()) or None
+    text = "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip() or None
 
 
 def split_name(text: str) -> str:
     """`datasets` takes only letters, digits and _."""
-    name = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
+    name = re.sub(r"[^a-z0-9]+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
     if not name or name == "all":
         raise InputError(f"{text!r} cannot name a split. Use a name such as train, val or test.")
     return name
@@ -78,7 +80,7 @@ def split_name(text: str) -> str:
 def _answer_list(cell: Any, separator: str | None, where: str) -> list[str] | None:
     if isinstance(cell, str) and cell.strip().startswith("["):
         try:
-            cell = json.loads(cell, parse_float=str)
+            cell = json.loads(cell, parse_float=number_text)
         except ValueError:
             # NumPy prints a list without commas, which Python would join into one string.
             with suppress(ValueError, SyntaxError):

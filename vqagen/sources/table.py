@@ -15,7 +15,7 @@ from vqagen.prompts import SHORT_ANSWER
 from vqagen.recipe import SourceSettings
 from vqagen.records import Location
 from vqagen.sources.base import BadRecord
-from vqagen.sources.files import file_at, json_documents, read_document, read_text
+from vqagen.sources.files import file_at, json_documents, number_text, read_document, read_text
 from vqagen.sources.rows import Row, RowSource, column_key, match_columns, require_columns
 from vqagen.storage import Folder
 
@@ -68,7 +68,7 @@ def _delimited(location: Location, settings: SourceSettings) -> Rows:
 
 
 def _json_rows(location: Location, settings: SourceSettings) -> Rows:
-    for line, document in json_documents(read_text(location, settings.encoding), str(location), parse_float=str):
+    for line, document in json_documents(read_text(location, settings.encoding), str(location), parse_float=number_text):
         if isinstance(document, dict) and not match_columns(document, settings).keys() & {"image", "question"}:
             lists = [value for value in document.values() if isinstance(value, list)]
             document = lists[0] if len(lists) == 1 else document

@@ -21,7 +21,7 @@ def _answer_text(fields: Fields) -> Any:
 
 
 def whole_number(value: Any) -> int | None:
-    if isinstance(value, str) and value.isdecimal():
+    if (isinstance(value, str) and value.isdecimal()) or (isinstance(value, float) and value.is_integer()):
         return int(value)
     return value if type(value) is int and value >= 0 else None
 
