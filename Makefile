@@ -13,6 +13,7 @@ $(INSTALLED): pyproject.toml
 
 demo: $(INSTALLED)
 	$(BIN)/vqagen build --source sample --recipe small --out vqagen-demo
+	$(BIN)/vqagen report vqagen-demo --out vqagen-demo.html
 
 test: $(INSTALLED)
 	$(BIN)/pytest

@@ -10,6 +10,7 @@ AGAINST_PEERS = {
     "styles": "images.styles",
     "translation": "text.translation",
     "personas": "text.personas",
+    "mango": "models.training_steps",
 }
 OTHERS = {
     "agreement": "images.classifier_agreement",
@@ -17,6 +18,7 @@ OTHERS = {
     "crowded": "builds.crowded_photo",
     "scale": "scale.tenfold",
     "planning": "scale.planning",
+    "scoring": "models.scoring",
     "kills": "scale.random_kills",
 }
 

@@ -19,11 +19,12 @@ from vqagen.recipe import SourceSettings
 from vqagen.records import NONE, Photo
 from vqagen.shards.dataset import open_shards, split_of
 from vqagen.shards.schema import SCHEMA, VIEWS
-from vqagen.shards.views import TEXT_COLUMNS, read_view, with_image_files
+from vqagen.shards.views import TEXT_COLUMNS, RowFilter, read_view, with_image_files
 from vqagen.sources import open_source
 from vqagen.sources.files import read_photo
 
 _PHOTOS_PER_PART = 1000
+_EVERY_ROW = RowFilter()
 log = logging.getLogger("vqagen")
 
 
@@ -36,6 +37,7 @@ class Corpus(ABC):
     """Named like shards. A photo's rows are all in one part."""
     signature: str | None
     """Differs between builds whose rows differ."""
+    selection: tuple[RowFilter, ...] = ()
 
     @abstractmethod
     def rows(self, part: str, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table: ...
@@ -43,6 +45,26 @@ class Corpus(ABC):
     @abstractmethod
     def with_images(self, part: str, view: str, rows: pa.Table) -> Iterator[dict[str, Any]]:
         """Each row as a dict, with the bytes of its file as `image`."""
+
+    @abstractmethod
+    def size(self, part: str, view: str) -> int: ...
+
+    @abstractmethod
+    def stored_bytes(self, part: str) -> int: ...
+
+    def with_both_images(self, part: str, view: str, rows: pa.Table) -> Iterator[tuple[dict[str, Any], bytes]]:
+        """Each row with its image, and the file of its clean photo."""
+        shifted = self.with_images(part, view, rows)
+        if view == "clean":
+            return ((row, row["image"]) for row in shifted)
+        return zip(shifted, (row["image"] for row in self.with_images(part, "clean", rows)), strict=True)
+
+    def sampled_rows(self, view: str, count: int, seed: int) -> dict[str, pa.Table]:
+        """A seeded choice of rows, by part."""
+        ends = np.cumsum([self.size(part, view) for part in self.parts])
+        chosen = np.sort(np.random.default_rng(seed).choice(ends[-1], min(count, ends[-1]), replace=False))
+        shares = zip(self.parts, np.split(chosen, np.searchsorted(chosen, ends[:-1])), [0, *ends], strict=False)
+        return {part: self.rows(part, view).take(places - start) for part, places, start in shares if len(places)}
 
     @property
     def splits(self) -> list[str]:
@@ -71,8 +93,8 @@ class Built(Corpus):
         self.dataset, self.manifest, shards = open_shards(out, split, allow_incomplete)
         self.name, self.source_name = os.path.basename(self.dataset.root), self.manifest["source"]["name"]
         self.parts = list(shards)
-        self.view_sizes = {view: sum(entry["views"][view] for entry in shards.values()) for view in VIEWS}
-        self.views = tuple(view for view in VIEWS if self.view_sizes[view])
+        self._shards = shards
+        self.views = tuple(view for view in VIEWS if any(self.size(part, view) for part in self.parts))
         if not self.parts:
             raise InputError(f"{out} has no rows" + (f" in {split}." if split else " yet."))
         checksums = {shard: entry["sha256"] for shard, entry in self.manifest.get("shards", {}).items()}
@@ -80,6 +102,12 @@ class Built(Corpus):
 
     def rows(self, part: str, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table:
         return read_view(self.dataset, part, view, columns)
+
+    def size(self, part: str, view: str) -> int:
+        return self._shards[part]["views"][view]
+
+    def stored_bytes(self, part: str) -> int:
+        return self._shards[part]["bytes"]
 
     def with_images(self, part: str, view: str, rows: pa.Table) -> Iterator[dict[str, Any]]:
         return with_image_files(self.dataset, part, view, rows)
@@ -104,6 +132,8 @@ class Unshifted(Corpus):
                     log.warning(
                         "Leaving out question %s: %s.", unusable[0].question_id, question_defect(unusable[0].text)
                     )
+            if needs_photos and (absent := [photo.file_name for photo in photos if not photo.location]):
+                log.warning("%d of %d photos are missing, such as %s.", len(absent), len(photos), absent[0])
             if skipped:
                 log.warning("Leaving out %d unusable records; first, %s.", len(skipped), skipped[0])
             for number, start in enumerate(range(0, len(photos), _PHOTOS_PER_PART)):
@@ -124,6 +154,12 @@ class Unshifted(Corpus):
         table = pa.Table.from_pylist(rows, pa.schema(map(SCHEMA.field, TEXT_COLUMNS)))
         return table.append_column("row", pa.array(np.arange(len(table))))
 
+    def size(self, part: str, view: str) -> int:
+        return sum(len(photo.questions) for photo in self._photos[part])
+
+    def stored_bytes(self, part: str) -> int:
+        return sum(photo.location.size for photo in self._photos[part] if photo.location)
+
     def with_images(self, part: str, view: str, rows: pa.Table) -> Iterator[dict[str, Any]]:
         photos = {photo.image_id: photo for photo in self._photos[part]}
         image_id, content = None, None
@@ -136,6 +172,8 @@ class Unshifted(Corpus):
 
 def _as_built(photo: Photo) -> bytes | None:
     """The file that a build would keep as the source image."""
+    if photo.location is None:
+        return None
     try:
         content = read_photo(photo.location, photo.file_name)
         pixels, is_plain = decode(content)
@@ -143,6 +181,33 @@ def _as_built(photo: Photo) -> bytes | None:
         log.warning("Leaving out %s: %s.", photo.file_name, problem)
         return None
     return content if is_plain else encode(pixels, "png")
+
+
+class Subset(Corpus):
+    """One split of another corpus, or some of its shifts, or all but some questions."""
+
+    def __init__(
+        self, whole: Corpus, split: str | None = None, wanted: RowFilter = _EVERY_ROW, without: Collection[str] = ()
+    ) -> None:
+        self._whole, self._wanted, self._without = whole, wanted, pa.array(without, pa.string())
+        self.name, self.source_name, self.signature = whole.name, whole.source_name, whole.signature
+        self.parts = [part for part in whole.parts if split in (None, split_of(part))]
+        self.views, self.selection = whole.views, (*whole.selection, wanted)
+
+    def rows(self, part: str, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table:
+        rows = self._whole.rows(part, view, columns)
+        rows = rows.filter(~pc.field("question_id").isin(self._without)) if len(self._without) else rows
+        # The clean view has no shifts to choose among, and scoring needs all of it.
+        return rows if view == "clean" else self._wanted.apply(rows)
+
+    def size(self, part: str, view: str) -> int:
+        return len(self.rows(part, view, []))
+
+    def stored_bytes(self, part: str) -> int:
+        return self._whole.stored_bytes(part)
+
+    def with_images(self, part: str, view: str, rows: pa.Table) -> Iterator[dict[str, Any]]:
+        return self._whole.with_images(part, view, rows)
 
 
 def open_corpus(spec: str, allow_incomplete: bool = False) -> Corpus:

@@ -4,6 +4,8 @@ import os
 from importlib.resources import files
 from pathlib import Path
 
+MODEL_DESCRIPTION = "vqagen-model.json"
+
 
 def shipped(package: str, name: str) -> Path:
     return Path(str(files(f"vqagen.{package}"))) / name
@@ -12,3 +14,7 @@ def shipped(package: str, name: str) -> Path:
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "vqagen"
     return Path(os.environ.get("VQAGEN_CACHE") or default).expanduser()
+
+
+def is_trained_model(spec: str | Path) -> bool:
+    return Path(spec, MODEL_DESCRIPTION).is_file()

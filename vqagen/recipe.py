@@ -139,6 +139,12 @@ class OutputSettings(Settings):
     shard_images: Count = 100
 
 
+class AnalysisSettings(Settings):
+    image_model: Annotated[str | None, Unsettable] = "microsoft/resnet-101"
+    text_model: Annotated[str | None, Unsettable] = "google-bert/bert-base-uncased"
+    inception: Annotated[str | None, Unsettable] = "published"
+
+
 class ClusterSettings(Settings):
     worker_wait_seconds: float = Field(default=120, gt=0)
     check_free_disk: bool = True
@@ -160,6 +166,7 @@ class Recipe(Settings):
     guard: GuardSettings = GuardSettings()
     risk: RiskSettings = RiskSettings()
     output: OutputSettings = OutputSettings()
+    analysis: AnalysisSettings = AnalysisSettings()
     cluster: ClusterSettings = ClusterSettings()
 
 
@@ -192,7 +199,9 @@ def _with_absolute_paths(settings: Mapping[str, Any], base: Path) -> dict[str, A
             return value
         path = base / Path(value).expanduser()
         names_source_file = key in ("source.images", "source.annotations") and "://" not in str(value)
-        names_file = names_source_file or key.startswith("style.images.") or key.endswith((".file", ".weights"))
+        names_file = (
+            names_source_file or key.startswith("style.images.") or key.endswith((".file", ".weights", ".inception"))
+        )
         names_model = key != "llm.model" and key.endswith("model") and path.is_dir()
         return str(path.absolute()) if names_file or names_model else str(value) if isinstance(value, Path) else value
 

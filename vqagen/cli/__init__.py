@@ -8,16 +8,33 @@ from typing import Annotated, NoReturn
 import typer
 
 import vqagen
+from vqagen.cli.analyze import analyze, ratings, report, review
 from vqagen.cli.build import build
 from vqagen.cli.check_rewrites import check_rewrites
 from vqagen.cli.export import export
 from vqagen.cli.inspection import status, verify
 from vqagen.cli.predict import predict
 from vqagen.cli.score import meta_ave, score
+from vqagen.cli.train import experiment, train
 from vqagen.errors import BuildStopped, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (build, status, verify, export, predict, score, meta_ave, check_rewrites):
+for command in (
+    build,
+    status,
+    verify,
+    export,
+    analyze,
+    report,
+    review,
+    ratings,
+    predict,
+    score,
+    meta_ave,
+    train,
+    experiment,
+    check_rewrites,
+):
     app.command()(command)
 
 

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -62,3 +63,8 @@ def chosen_corpus(
     if source or data or not dataset:
         raise InputError("Give either a built dataset, or --source with --data.")
     return Built(dataset, split, allow_incomplete)
+
+
+def needs_extra(extra: str, *modules: str) -> None:
+    if lacking := [module for module in modules if not find_spec(module)]:
+        raise InputError(f"This needs {', '.join(lacking)}. In vqagen's folder, run: pip install '.[{extra}]'")

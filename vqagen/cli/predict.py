@@ -33,6 +33,8 @@ def predict(
     batch_size: Annotated[int, Option(min=1)] = 16,
     instruction: Annotated[str, Option(help="Follows each question, for generative models.")] = SHORT_ANSWER,
     llm_url: Annotated[str | None, Option(help="An OpenAI-compatible vision endpoint.")] = None,
+    model_class: Annotated[str | None, Option(help="FILE.py:CLASS, for a trained model of your own class.")] = None,
+    features: Annotated[str | None, Option(help="This dataset's region features, for a trained LXMERT.")] = None,
     assignments: Assignments = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Start --out again.")] = False,
     allow_incomplete: AllowIncomplete = False,
@@ -52,7 +54,7 @@ def predict(
         raise InputError(f"{corpus.name} has no rows in the {empty[0]} view; it has {', '.join(corpus.views)}.")
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file.")
-    with open_model(model, instruction, recipe.llm if recipe.llm.url else None) as opened:
+    with open_model(model, instruction, recipe.llm if recipe.llm.url else None, model_class, features) as opened:
         batch_size = max(batch_size, 8 * recipe.llm.concurrency) if recipe.llm.url else batch_size
         counts = predicting.predict(
             predicting.Request(corpus, chosen, sample, seed, batch_size), opened, out, overwrite

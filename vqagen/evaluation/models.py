@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from vqagen.errors import InputError, first_line
 from vqagen.hub import find_model
+from vqagen.paths import is_trained_model
 from vqagen.recipe import LLMSettings
 from vqagen.shards.views import open_image
 
@@ -26,12 +27,18 @@ class Model(NamedTuple):
 
 
 @contextmanager
-def open_model(spec: str, instruction: str, endpoint: LLMSettings | None) -> Iterator[Model]:
+def open_model(
+    spec: str, instruction: str, endpoint: LLMSettings | None, own_class: str | None = None, features: str | None = None
+) -> Iterator[Model]:
     if endpoint:
         from vqagen.evaluation.endpoint import endpoint_model
 
         with endpoint_model(endpoint, instruction) as answer:
             yield Model(answer, {"name": spec, "kind": "endpoint", "instruction": instruction})
+    elif is_trained_model(spec):
+        from vqagen.training.learner import trained_model
+
+        yield trained_model(Path(spec), own_class, features)
     elif names_python_object(spec):
         yield Model(_from_callable(spec), {"name": spec, "kind": "callable"})
     else:

@@ -68,7 +68,9 @@ def _delimited(location: Location, settings: SourceSettings) -> Rows:
 
 
 def _json_rows(location: Location, settings: SourceSettings) -> Rows:
-    for line, document in json_documents(read_text(location, settings.encoding), str(location), parse_float=number_text):
+    for line, document in json_documents(
+        read_text(location, settings.encoding), str(location), parse_float=number_text
+    ):
         if isinstance(document, dict) and not match_columns(document, settings).keys() & {"image", "question"}:
             lists = [value for value in document.values() if isinstance(value, list)]
             document = lists[0] if len(lists) == 1 else document

@@ -12,6 +12,7 @@ from vqagen.sources.base import Source
 # These change how the work is done, not the rows.
 _OPERATIONAL = (
     "cluster.",
+    "analysis.",
     *(f"llm.{name}" for name in ("url", "api_key_env", "max_tokens", "concurrency", "timeout", "retries", "batch")),
     *(f"llm.{name}" for name in ("requests_per_minute", "tokens_per_minute", "token_budget")),
     *(f"llm.{name}" for name in ("input_price", "output_price")),

@@ -1,0 +1,1 @@
+"""Measuring how far a dataset has shifted. docs/analysis.md describes the measures."""

@@ -1,0 +1,121 @@
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from vqagen.cli.options import (
+    AllowIncomplete,
+    AsJson,
+    Assignments,
+    Out,
+    Split,
+    TableFormat,
+    needs_extra,
+    parse_assignments,
+)
+from vqagen.cli.score import Mode
+
+if TYPE_CHECKING:
+    from vqagen.corpus import Built, Corpus
+
+Seed = Annotated[int, Option(min=0, help="Chooses the sample.")]
+_AGAINST = "Another dataset, for the matrix of gaps: a build or SOURCE=PATH, with an optional @SPLIT. May be repeated."
+
+
+def _analysis(
+    corpus: "Built", assignments: list[str] | None, size: int, seed: int, others: list["Corpus"]
+) -> dict[str, Any]:
+    needs_extra("analysis", "nltk", "torch_fidelity")
+    from vqagen.analysis import analyze as analyzing
+    from vqagen.recipe import load_recipe
+
+    stored = {"analysis": corpus.manifest["recipe"]["analysis"]}
+    return analyzing.analyze(
+        corpus, load_recipe("full", stored | parse_assignments(assignments)).analysis, size, seed, others
+    )
+
+
+def analyze(
+    dataset: Out,
+    split: Split = None,
+    sample: Annotated[int, Option(min=2, max=50_000, help="Rows to measure.")] = 10_000,
+    seed: Seed = 0,
+    against: Annotated[list[str] | None, Option(help=_AGAINST)] = None,
+    assignments: Assignments = None,
+    table_format: TableFormat = "terminal",
+    allow_incomplete: AllowIncomplete = False,
+    as_json: AsJson = False,
+) -> None:
+    """Measure how far a dataset has shifted: MMD, BLEU, METEOR, diversity, FID."""
+    from vqagen.analysis.summary import analysis_tables
+    from vqagen.corpus import Built, open_corpus
+    from vqagen.tables import check_format, render
+
+    check_format(table_format)
+    others = [open_corpus(spec, allow_incomplete) for spec in against or ()]
+    found = _analysis(Built(dataset, split, allow_incomplete), assignments, sample, seed, others)
+    print(json.dumps(found, indent=1) if as_json else render(analysis_tables(found), table_format).rstrip("\n"))
+    for measure, reason in found["not_computed"].items():
+        print(f"Not computed: {measure}. {reason}", file=sys.stderr)
+
+
+def report(
+    dataset: Out,
+    out: Annotated[Path, Option(help="The HTML file to write.")] = Path("vqagen-report.html"),
+    predictions: Annotated[Path | None, Option(help="Adds a model's heat map, curves and worst failures.")] = None,
+    split: Split = None,
+    analysis: Annotated[bool, Option(help="Run vqagen analyze, for its charts.")] = True,
+    sample: Annotated[int, Option(min=2, max=50_000, help="Rows for the analysis.")] = 1000,
+    seed: Seed = 0,
+    mode: Mode = "official",
+    assignments: Assignments = None,
+    allow_incomplete: AllowIncomplete = False,
+) -> None:
+    """Write one HTML page that shows what was built."""
+    from vqagen.corpus import Built
+    from vqagen.evaluation.score import score
+    from vqagen.pages import check_target
+    from vqagen.pages.report import write_report
+
+    check_target(out)
+    corpus = Built(dataset, split, allow_incomplete)
+    scored = score(corpus, [predictions], mode) if predictions else None  # type: ignore[arg-type]
+    write_report(corpus, out, _analysis(corpus, assignments, sample, seed, []) if analysis else None, scored, seed)
+    print(out.absolute())
+
+
+def review(
+    dataset: Out,
+    out: Annotated[Path, Option(help="The page for raters. Its key is written beside it.")] = Path(
+        "vqagen-survey.html"
+    ),
+    sets: Annotated[int, Option(help="Pictures to rate, each with three questions.")] = 10,
+    split: Split = None,
+    seed: Seed = 0,
+    allow_incomplete: AllowIncomplete = False,
+) -> None:
+    """Write a blind relevance survey, as a page that raters fill in and save."""
+    from vqagen.corpus import Built
+    from vqagen.pages import check_target
+    from vqagen.pages.survey import key_path, write_survey
+
+    check_target(out)
+    count = write_survey(Built(dataset, split, allow_incomplete), out, sets, seed)
+    print(f"Send raters {out}, which has {count} sets. Keep {key_path(out)} from them. Then:")
+    print(f"  vqagen ratings {key_path(out)} ratings-*.json")
+
+
+def ratings(
+    key: Annotated[Path, Argument(help="The survey's .key.json file.")],
+    files: Annotated[list[Path], Argument(help="The files that raters saved.")],
+    table_format: TableFormat = "terminal",
+    as_json: AsJson = False,
+) -> None:
+    """Summarise a survey's saved ratings: means, ANOVA, paired contrasts and agreement."""
+    from vqagen.analysis.ratings import rating_tables, summarise
+    from vqagen.tables import render
+
+    summary = summarise(key, files)
+    print(json.dumps(summary, indent=1) if as_json else render(rating_tables(summary), table_format).rstrip("\n"))

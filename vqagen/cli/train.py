@@ -1,0 +1,111 @@
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from vqagen.cli.options import (
+    AllowIncomplete,
+    AsJson,
+    Assignments,
+    Shifts,
+    SkipRisky,
+    TableFormat,
+    needs_extra,
+    parse_assignments,
+    parse_filter,
+)
+from vqagen.cli.score import Mode
+from vqagen.errors import InputError, unknown
+
+ModelName = Annotated[str, Option("--model", help="relnet, mac, vilt, lxmert, or your own FILE.py:CLASS.")]
+Method = Annotated[str, Option(help="standard, gaussian, pgd or mango.")]
+Steps = Annotated[int, Option(help="Optimiser steps.")]
+Init = Annotated[str | None, Option(help="Start from a pretrained ViLT or LXMERT, or a folder from vqagen train.")]
+
+
+def _values(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
+    needs_extra("train", "accelerate")
+    return flags | parse_assignments(assignments)
+
+
+def train(
+    dataset: Annotated[str, Argument(metavar="OUT", help="A built dataset, or a source as SOURCE=PATH.")],
+    out: Annotated[Path, Option(help="The model's folder. Run again to resume it.")],
+    model: ModelName = "relnet",
+    method: Method = "standard",
+    steps: Steps = 1000,
+    split: Annotated[str | None, Option(help="Default: train, or the only split.")] = None,
+    views: Annotated[
+        str | None, Option("--view", "--views", help="One or more, such as clean,joint. Default: joint.")
+    ] = None,
+    image_shifts: Shifts = None,
+    question_shifts: Shifts = None,
+    skip_risky: SkipRisky = False,
+    init: Init = None,
+    seed: int = 0,
+    assignments: Assignments = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Start the run in --out again.")] = False,
+    allow_incomplete: AllowIncomplete = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train a VQA model, plainly or with Gaussian, PGD or MANGO noise."""
+    values = _values(assignments, model=model, method=method, steps=steps, init=init, seed=seed)
+    from vqagen.corpus import Built, Subset, open_corpus
+    from vqagen.recipe import as_list
+    from vqagen.training import train as training
+    from vqagen.training.designs import training_split
+    from vqagen.training.settings import train_settings
+
+    settings, wanted = train_settings(values), parse_filter(image_shifts, question_shifts, skip_risky)
+    corpus = open_corpus(f"{dataset}@{split}" if split else dataset, allow_incomplete)
+    if isinstance(corpus, Built):
+        wanted.check(corpus.manifest)
+    chosen = list(dict.fromkeys(as_list(views) or ["joint" if "joint" in corpus.views else "clean"]))
+    for view in set(chosen).difference(corpus.views):
+        raise unknown(f"view of {corpus.name}:", view, corpus.views)
+    if summary := training.train(Subset(training_split(corpus), None, wanted), chosen, settings, out, overwrite):
+        line = f"{out}: {summary['steps']:,} steps on {summary['rows']:,} rows, {summary['parameters']:,} parameters."
+        print(
+            json.dumps(summary) if as_json else f"{line} Accuracy on training rows: {summary['train_accuracy']:.1f}%."
+        )
+
+
+def experiment(
+    name: Annotated[str, Argument(help="shifts, transfer, splits, methods or ablation.")],
+    datasets: Annotated[list[str], Argument(metavar="OUT...", help="A build or SOURCE=PATH; for transfer, several.")],
+    out: Annotated[Path, Option(help="The folder for its models and predictions. Run again to resume it.")],
+    model: ModelName = "relnet",
+    method: Annotated[
+        str, Option(help="For shifts, transfer and splits: standard, gaussian, pgd or mango.")
+    ] = "standard",
+    steps: Steps = 1000,
+    seeds: Annotated[str, Option(help="Separated by commas.")] = "0,1,2",
+    test: Annotated[
+        list[str] | None, Option(help="Also test on this build or SOURCE=PATH[@SPLIT]. May be repeated.")
+    ] = None,
+    sample: Annotated[int | None, Option(help="Test on only this many questions of each set.")] = None,
+    init: Init = None,
+    mode: Mode = "official",
+    assignments: Assignments = None,
+    table_format: TableFormat = "terminal",
+    as_json: AsJson = False,
+) -> None:
+    """Run one of the papers' experiments, over several seeds."""
+    values = _values(assignments, model=model, method=method, steps=steps, init=init)
+    from vqagen.accuracy import MODES
+    from vqagen.recipe import as_list
+    from vqagen.tables import check_format, render
+    from vqagen.training.experiments import experiment_tables, run_experiment
+
+    check_format(table_format)
+    if mode not in MODES:
+        raise unknown("mode", mode, MODES)
+    if not as_list(seeds) or not all(map(str.isdecimal, as_list(seeds))):
+        raise InputError(f"--seeds takes whole numbers, such as 0,1,2; not {seeds!r}.")
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise InputError("An experiment runs in one process. To use several GPUs, give each its own --seeds.")
+    numbers = list(dict.fromkeys(map(int, as_list(seeds))))
+    report = run_experiment(name, datasets, test or [], values, numbers, out, sample, mode)  # type: ignore[arg-type]
+    print(json.dumps(report, indent=1) if as_json else render(experiment_tables(report), table_format).rstrip("\n"))

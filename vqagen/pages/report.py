@@ -1,0 +1,64 @@
+"""One page that shows what a build holds, how far it has shifted, and how a model fares on it."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from vqagen.corpus import Built
+from vqagen.evaluation.score import Scored
+from vqagen.evaluation.summary import score_tables
+from vqagen.pages import exhibits, write_page
+
+
+def _analysis_charts(analysis: dict[str, Any]) -> dict[str, dict[str, float]]:
+    from vqagen.analysis.summary import feature_model
+
+    charts = {}
+    for kind in analysis["mmd"]:
+        side, _, level = kind.partition("_")
+        bars = {name: figures["mmd"][kind] for name, figures in analysis[f"by_{side}_shift"].items()}
+        charts[f"MMD of {side}s, {level} features ({feature_model(analysis, kind)})"] = bars
+    charts["BLEU-4 against the source question"] = {n: f["bleu"]["4"] for n, f in analysis["by_question_shift"].items()}
+    charts = {
+        title: {name: value for name, value in bars.items() if value is not None} for title, bars in charts.items()
+    }
+    return {title: dict(sorted(bars.items(), key=lambda bar: -bar[1])) for title, bars in charts.items() if bars}
+
+
+def _severity_curves(report: dict[str, Any]) -> dict[str, list[tuple[int, float]]]:
+    """Severity 0 is the clean accuracy."""
+    start = [(0, report["accuracy"]["clean"])] if "clean" in report["accuracy"] else []
+    curves = report["views"].get("image", {}).get("severity_curves", {})
+    return {name: start + [(int(level), c["accuracy"]) for level, c in cells.items()] for name, cells in curves.items()}
+
+
+def write_report(corpus: Built, path: Path, analysis: dict[str, Any] | None, scored: Scored | None, seed: int) -> None:
+    measured = model = None
+    if analysis:
+        from vqagen.analysis.summary import overall_tables
+
+        measured = analysis | {"tables": overall_tables(analysis), "charts": _analysis_charts(analysis)}
+    if scored:
+        model = scored.report | {
+            "tables": score_tables(scored.report, detailed=False)[:2],
+            "curves": _severity_curves(scored.report),
+            "failures": exhibits.worst_failures(corpus, scored),
+        }
+    pairs, acceptance = exhibits.pairs(corpus, seed), corpus.manifest.get("acceptance", {})
+    reasons = sum((Counter(figures["rejections"]) for figures in acceptance.values()), Counter())
+    write_page(
+        "report",
+        path,
+        name=corpus.name,
+        manifest=corpus.manifest,
+        splits=corpus.splits,
+        acceptance={shift: figures["rate"] for shift, figures in acceptance.items()},
+        reasons=dict(reasons.most_common()),
+        pairs=pairs,
+        filters=exhibits.filter_choices(pairs),
+        sheets=exhibits.sheets(corpus, seed),
+        rewrites=exhibits.rewrites(corpus, seed),
+        rejects=exhibits.rejects(corpus, seed),
+        analysis=measured,
+        model=model,
+    )

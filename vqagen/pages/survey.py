@@ -1,0 +1,68 @@
+"""The relevance survey: a blind page for raters, and the key that says which question was which."""
+
+import json
+import random
+from pathlib import Path
+from typing import Any
+
+from vqagen.corpus import Built
+from vqagen.errors import InputError
+from vqagen.guard import lexicon
+from vqagen.guard.reading import read
+from vqagen.hashing import digest
+from vqagen.pages import embedded, write_page
+from vqagen.records import NONE
+
+CONDITIONS = ("original", "generated", "irrelevant")
+MOST_SETS, _SIDE, _BYTES = 100, 640, 100_000
+
+
+def key_path(page: Path) -> Path:
+    return page.with_suffix(".key.json")
+
+
+def _irrelevant(own: list[dict[str, Any]], pool: list[dict[str, Any]], rng: random.Random) -> str:
+    """Another photo's question: one that names a thing, and shares no word with this photo's questions or answers."""
+    known = {term for row in own for text in (row["question"], row["answer"] or "") for term in read(text).content}
+
+    def unfitness(row: dict[str, Any]) -> tuple[int, bool]:
+        content = read(row["question"]).content
+        return len(known.intersection(content)), lexicon.OBJECTS.isdisjoint(content)
+
+    texts = {row["question"] for row in own}
+    others = [row for row in pool if row["image_id"] != own[0]["image_id"] and row["question"] not in texts]
+    if not others:
+        raise InputError("A survey needs other photos' questions as its irrelevant ones. Build more photos.")
+    return min(rng.sample(others, len(others)), key=unfitness)["question"]
+
+
+def write_survey(corpus: Built, page: Path, sets: int, seed: int) -> int:
+    """Returns the number of sets, which is at most one a photo."""
+    if not 1 <= sets <= MOST_SETS:
+        raise InputError(f"--sets must be from 1 to {MOST_SETS}, not {sets}.")
+    rng, sampled = random.Random(seed), corpus.sampled_rows("joint", 50 * sets, seed)
+    candidates = [(part, at, row) for part, rows in sampled.items() for at, row in enumerate(rows.to_pylist())]
+    pool = [row | {"question": row["source_question"]} for _, _, row in candidates]
+    rng.shuffle(candidates)
+    chosen = {row["image_id"]: (part, at) for part, at, row in candidates if row["question_shift"] != NONE}
+    if not chosen:
+        raise InputError(f"{corpus.name} has no rewritten question to rate.")
+    shown, items = [], {}
+    for number, (part, at) in enumerate(list(chosen.values())[:sets], 1):
+        [row] = corpus.with_images(part, "joint", sampled[part][at : at + 1])
+        own = [each for each in corpus.rows(part, "clean").to_pylist() if each["image_id"] == row["image_id"]]
+        texts = dict(
+            zip(CONDITIONS, (row["source_question"], row["question"], _irrelevant(own, pool, rng)), strict=True)
+        )
+        questions = {}
+        for letter, condition in zip("abc", rng.sample(CONDITIONS, len(CONDITIONS)), strict=True):
+            questions[f"{number}{letter}"] = texts[condition]
+            origin = {name: row[name] for name in ("id", "image_shift", "question_shift")}
+            items[f"{number}{letter}"] = {"condition": condition, "question": texts[condition], **origin}
+        shown.append({"image": embedded(row["image"], _SIDE, _BYTES), "answer": row["answer"], "questions": questions})
+    key = {"format": "vqagen-survey", "format_version": 1, "survey": digest(items, shown)[:16], "items": items}
+    if key_path(page).exists() and key["survey"] not in key_path(page).read_text(encoding="utf-8"):
+        raise InputError(f"{key_path(page)} is another survey's key, which its ratings need. Choose another --out.")
+    write_page("survey", page, sets=shown, survey=key["survey"])
+    key_path(page).write_text(json.dumps(key, indent=1) + "\n", encoding="utf-8")
+    return len(shown)

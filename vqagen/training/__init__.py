@@ -1,0 +1,1 @@
+"""Training robust VQA models. docs/training.md describes the models, methods and experiments."""

@@ -1,0 +1,125 @@
+"""Running an experiment: train each arm with each seed, predict, score, and take means. All of it resumes."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from vqagen.accuracy import Mode
+from vqagen.corpus import Corpus, Subset
+from vqagen.errors import InputError, unknown
+from vqagen.evaluation.predict import Request, predict
+from vqagen.evaluation.score import score
+from vqagen.hashing import digest
+from vqagen.questions.text import wording
+from vqagen.tables import Table
+from vqagen.training.designs import DESIGNS, Selection, further_tests
+from vqagen.training.learner import trained_model
+from vqagen.training.settings import train_settings
+from vqagen.training.train import train
+
+_PREDICTION_BATCH = 128
+_PARENTS = ("group", "original_question_id", "main_question_id")
+log = logging.getLogger("vqagen")
+
+
+def _source_questions(corpus: Corpus) -> Iterator[dict[str, Any]]:
+    columns = ["question_id", "image_id", "source_question", "metadata"]
+    for part in corpus.parts:
+        yield from corpus.rows(part, "clean", columns).select(columns).to_pylist()
+
+
+def leaked_questions(training: Corpus, test: Corpus) -> frozenset[str]:
+    """The test questions that training has too, and those that are rephrasings, edits or parts of them.
+
+    A question is known by its photo and words, since datasets reuse each other's ids for other questions.
+    """
+    seen = {(row["image_id"], wording(row["source_question"])) for row in _source_questions(training)}
+    rows = list(_source_questions(test))
+    leaked = {row["question_id"] for row in rows if (row["image_id"], wording(row["source_question"])) in seen}
+    notes = ((row["question_id"], json.loads(row["metadata"] or "{}")) for row in rows)
+    return frozenset(leaked | {name for name, metadata in notes if not leaked.isdisjoint(map(metadata.get, _PARENTS))})
+
+
+def _slug(label: str) -> str:
+    plain = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")
+    return plain if re.fullmatch(r"[\w ,+()-]+", label) else f"{plain}-{digest(label)[:6]}"
+
+
+def _tested(folder: Path, own_class: str, test: Selection, sample: int | None, mode: Mode) -> dict[str, float | None]:
+    """Accuracy; and a benchmark's own measure, where that is something else."""
+    path = folder / "predictions" / f"{_slug(test.label)}.jsonl"
+    request = Request(test.corpus, [test.view], sample, batch_size=_PREDICTION_BATCH)
+    predict(request, trained_model(folder, own_class), path)
+    report = score(test.corpus, [path], mode).report
+    for warning in report["warnings"]:
+        log.warning("%s", warning)
+    figures, benchmark = {test.label: report["accuracy"][test.view]}, report["benchmark"] or {}
+    return figures | {
+        f"{test.label} {key}": benchmark[key] for key in ("flips", "main_right_sub_right") if key in benchmark
+    }
+
+
+def run_experiment(
+    name: str,
+    datasets: list[str],
+    tests: list[str],
+    values: dict[str, Any],
+    seeds: list[int],
+    out: Path,
+    sample: int | None,
+    mode: Mode,
+) -> dict[str, Any]:
+    if name not in DESIGNS:
+        raise unknown("experiment", name, DESIGNS)
+    if (len(datasets) > 1) and name != "transfer":
+        raise InputError(f"{name} trains on one dataset. Give others to test on with --test.")
+    train_settings(values)
+    arms, extra, overlaps = DESIGNS[name](datasets), further_tests(tests), {}
+    results: dict[str, dict[str, list[float | None]]] = {}
+    excluded: dict[str, dict[str, int]] = {}
+    for arm in arms:
+        fair = []
+        for test in [*arm.tests, *extra]:
+            if (pair := (id(arm.training.corpus), id(test.corpus))) not in overlaps:
+                overlaps[pair] = leaked_questions(arm.training.corpus, test.corpus)
+            excluded.setdefault(arm.label, {})[test.label] = len(overlaps[pair])
+            fair.append(test._replace(corpus=Subset(test.corpus, without=overlaps[pair])))
+        for seed in seeds:
+            log.info("%s, seed %d", arm.label, seed)
+            folder, settings = (
+                out / _slug(arm.label) / f"seed-{seed}",
+                train_settings(values | arm.settings | {"seed": seed}),
+            )
+            train(arm.training.corpus, [arm.training.view], settings, folder)
+            for test in fair:
+                left = any(test.corpus.size(part, test.view) for part in test.corpus.parts)
+                figures = _tested(folder, settings.model, test, sample, mode) if left else {test.label: None}
+                for column, value in figures.items():
+                    results.setdefault(arm.label, {}).setdefault(column, []).append(value)
+    summary = {label: {column: _over_seeds(runs) for column, runs in row.items()} for label, row in results.items()}
+    report = {"experiment": name, "settings": values, "seeds": seeds, "sample": sample, "mode": mode}
+    report |= {"results": summary, "excluded_questions": excluded}
+    (out / f"{name}.json").write_text(json.dumps(report, indent=1) + "\n")
+    return report
+
+
+def _over_seeds(runs: list[Any]) -> dict[str, Any]:
+    if None in runs:
+        return {"value": None, "deviation": None, "runs": runs}
+    return {"value": round(fmean(runs), 4), "deviation": round(stdev(runs), 4) if len(runs) > 1 else None, "runs": runs}
+
+
+def experiment_tables(report: dict[str, Any]) -> list[Table]:
+    def table(title: str, rows: dict[str, dict[str, Any]]) -> Table:
+        columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+        return Table(title, ["training", *columns], [[label, *map(row.get, columns)] for label, row in rows.items()])
+
+    seeds = ", ".join(map(str, report["seeds"]))
+    tables = [table(f"{report['experiment']}: mean and deviation over seeds {seeds}", report["results"])]
+    if any(count for row in report["excluded_questions"].values() for count in row.values()):
+        tables.append(table("Test questions left out, since training has them too", report["excluded_questions"]))
+    return tables
