@@ -98,6 +98,15 @@ def tiny_models(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def feature_models(tmp_path_factory):
+    """Flags that give an analysis tiny models."""
+    from tests import tiny_vision_models as tiny
+
+    image, text = (tiny.saved(make, tmp_path_factory.mktemp("features")) for make in (tiny.resnet, tiny.bert))
+    return [f"--set=analysis.{setting}" for setting in (f"image_model={image}", f"text_model={text}", "inception=none")]
+
+
+@pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():
         pytest.skip("the real data is not beside this checkout")

@@ -49,6 +49,16 @@ def lxmert():
     return hf.LxmertModel(hf.LxmertConfig(vocab_size=len(text), **sizes, **layers)), text
 
 
+def resnet():
+    config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], layer_type="basic", num_labels=5)
+    return hf.ResNetForImageClassification(config), hf.ConvNextImageProcessor(size={"shortest_edge": 32})
+
+
+def bert():
+    text = tokenizer()
+    return hf.BertModel(hf.BertConfig(vocab_size=len(text), **SMALL)), text
+
+
 def saved(make, folder):
     torch.manual_seed(0)
     for part in make():

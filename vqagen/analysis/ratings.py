@@ -63,7 +63,7 @@ def repeated_measures_anova(means: np.ndarray) -> dict[str, Any] | None:
 
 
 def _contrasts(means: np.ndarray) -> dict[str, dict[str, Any]]:
-    contrasts = {}
+    contrasts: dict[str, dict[str, Any]] = {}
     for first, second in combinations(range(len(CONDITIONS)), 2):
         gaps = means[:, first] - means[:, second]
         test = stats.ttest_1samp(gaps, 0) if np.ptp(gaps) > 1e-12 else None

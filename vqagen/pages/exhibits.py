@@ -59,7 +59,7 @@ def pairs(corpus: Built, seed: int) -> list[Row]:
 
 def sheets(corpus: Built, seed: int) -> list[Row]:
     """For a few photos, each image shift, at the middle one of the severities."""
-    severities, found = corpus.manifest["recipe"]["severity"], {}
+    severities, found = corpus.manifest["recipe"]["severity"], dict[str, Row]()
     at_middle = pc.field("severity").is_null() | (pc.field("severity") == severities[len(severities) // 2])
     for part, questions in corpus.sampled_rows("clean", 4 * SHEETS, seed).items() if "image" in corpus.views else ():
         for question in questions.to_pylist():

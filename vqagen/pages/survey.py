@@ -60,7 +60,12 @@ def write_survey(corpus: Built, page: Path, sets: int, seed: int) -> int:
             origin = {name: row[name] for name in ("id", "image_shift", "question_shift")}
             items[f"{number}{letter}"] = {"condition": condition, "question": texts[condition], **origin}
         shown.append({"image": embedded(row["image"], _SIDE, _BYTES), "answer": row["answer"], "questions": questions})
-    key = {"format": "vqagen-survey", "format_version": 1, "survey": digest(items, shown)[:16], "items": items}
+    key: dict[str, Any] = {
+        "format": "vqagen-survey",
+        "format_version": 1,
+        "survey": digest(items, shown)[:16],
+        "items": items,
+    }
     if key_path(page).exists() and key["survey"] not in key_path(page).read_text(encoding="utf-8"):
         raise InputError(f"{key_path(page)} is another survey's key, which its ratings need. Choose another --out.")
     write_page("survey", page, sets=shown, survey=key["survey"])

@@ -22,9 +22,8 @@ class NoiseGenerator(nn.Module):
         self.layers = nn.Sequential(
             nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, hidden), nn.GELU(), nn.Linear(hidden, width)
         )
-        for layer in self.layers[::2]:  # With default biases, a new generator gives nearly one direction.
-            nn.init.kaiming_normal_(layer.weight)
-            nn.init.zeros_(layer.bias)
+        for parameter in self.parameters():  # With default biases, a new generator gives nearly one direction.
+            nn.init.kaiming_normal_(parameter) if parameter.ndim > 1 else nn.init.zeros_(parameter)
 
     def forward(self, like: Tensor) -> Tensor:
         return self.epsilon * functional.normalize(self.layers(torch.randn_like(like, dtype=torch.float32)), dim=-1)

@@ -80,7 +80,7 @@ class RelationNetwork(_GridAndWords):
 
 
 class MAC(_GridAndWords):
-    """A chain of cells, each of which attends to the question (control), then the image (read), and remembers (write)."""
+    """Each cell attends to the question (control), then to the image (read), and remembers what it saw (write)."""
 
     def __init__(self, tokens: int, answers: int, width: int, cells: int) -> None:
         super().__init__(tokens, width)
