@@ -108,7 +108,7 @@ def test_pgd_ascends_within_the_ball_and_gives_the_gradient_of_its_loss(monkeypa
     clean = method.logits(sides)
     noisy = [method.logits(sides | {"text": plus_noise(sides["text"], noise.detach())}) for noise in steps[:4]]
     losses = [bce(logits, batch.targets) + symmetric_kl(logits, clean) for logits in noisy]
-    assert losses == sorted(losses) and steps[-1].norm(dim=-1).max() == pytest.approx(1)
+    assert losses == sorted(losses) and steps[-1].norm(dim=-1).max().item() == pytest.approx(1)
     expected = torch.autograd.grad(bce(clean, batch.targets) + sum(losses) / 4, list(method.model.parameters()))
     assert all(torch.allclose(p.grad, e, atol=1e-4) for p, e in zip(method.model.parameters(), expected, strict=True))
 
