@@ -41,6 +41,7 @@ def test_generators_raise_the_loss_and_the_model_lowers_it(model):
 @pytest.mark.parametrize("model", MODELS)
 def test_padding_changes_no_answer(model):
     method, batch = prepared(Mango, model)
+    method.model.eval()
     alone = Batch(batch.images[2:3], batch.tokens[2:3, :4], batch.mask[2:3, :4], None)
     assert torch.allclose(method.logits(method.embed(alone)), method.logits(method.embed(batch))[2], atol=1e-4)
     assert method.context.mask_token not in batch.tokens

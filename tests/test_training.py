@@ -98,7 +98,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(built, cli, tmp_path, mo
 
 
 def test_two_processes_train_as_one_with_twice_the_batch(built, cli, tmp_path):
-    command = ["train", str(built), "--steps=5", "--set=width=16", "--set=learning_rate=0.001"]
+    command = ["train", str(built), "--model=vilt", "--steps=5", "--set=width=16", "--set=learning_rate=0.001"]
     cli(*command, "--set=batch_size=8", f"--out={tmp_path}/one")
     group = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "GLOO_SOCKET_IFNAME": "lo"}
     environments = [os.environ | group | {"RANK": n, "LOCAL_RANK": n, "ACCELERATE_USE_CPU": "true"} for n in "01"]

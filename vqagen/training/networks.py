@@ -11,17 +11,17 @@ from vqagen.training.interface import Embedded, VQAModel
 
 
 class Grid(nn.Module):
-    """A vector for each 16 by 16 cell of an image. Group norm keeps a row's result apart from its batch's."""
+    """A vector for each 16 by 16 cell of an image."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         layers: list[nn.Module] = []
         for before, after in pairwise([3, width // 4, width // 2, width, width]):
-            layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.GroupNorm(2, after), nn.ReLU()]
-        self.layers, self.norm = nn.Sequential(*layers), nn.LayerNorm(width)
+            layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.BatchNorm2d(after), nn.ReLU()]
+        self.layers = nn.Sequential(*layers)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.norm(self.layers(images).flatten(2).mT)
+        return self.layers(images).flatten(2).mT
 
 
 def grid_regions(cells: Tensor) -> Embedded:
