@@ -16,7 +16,7 @@ demo: $(INSTALLED)
 	$(BIN)/vqagen report vqagen-demo --out vqagen-demo.html
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -58,6 +58,7 @@ services:
     image: vllm/vllm-openai:latest
     profiles: [llm]
     ipc: host
+    entrypoint: [vllm, serve]
     command: ["${VQAGEN_LLM:-Qwen/Qwen3-4B-Instruct-2507}", --max-model-len=4096, --gpu-memory-utilization=0.6]
     environment:
       HF_HOME: /models/huggingface

@@ -8,6 +8,7 @@ from hypothesis import settings
 from tests.llm_server import LLMServer
 from tests.sources import write_vqa
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -131,6 +131,8 @@ class Exam:
         if len(samples) > 1:
             raise InputError("The predictions are for different samples. Make them with the same --sample and --seed.")
         self.sample, seed, splits = json.loads(samples.pop())
+        if not set(splits) <= set(self.corpus.splits):
+            raise InputError(f"The sample was drawn from {' and '.join(splits)} together. Leave out --split.")
         return self.corpus.sampled_questions(self.sample, seed, splits)
 
     @staticmethod
