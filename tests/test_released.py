@@ -19,7 +19,10 @@ def v1(tmp_path):
 def test_dataset(v1, cli):
     assert cli("verify", v1 / "dataset").out == "ok: 2 shards, 4 rows\n"
     assert datasets.load_dataset(str(v1 / "dataset"), split="train")["answer"] == ["red", "red", "blue", "blue"]
-    assert [(s["id"], s["image"].size) for s in vqagen.load(v1 / "dataset", view="clean")] == [("a", (8, 8)), ("b", (8, 8))]
+    assert [(s["id"], s["image"].size) for s in vqagen.load(v1 / "dataset", view="clean")] == [
+        ("a", (8, 8)),
+        ("b", (8, 8)),
+    ]
 
 
 def test_unfinished_build(v1, scheduler):
