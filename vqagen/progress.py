@@ -1,5 +1,6 @@
 """What a long command says on stderr: progress, and its questions."""
 
+import math
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -62,7 +63,8 @@ class Progress:
 def show_progress(visible: bool) -> Iterator[Progress]:
     columns = "{task.description}", bars.BarColumn(), bars.MofNCompleteColumn(), _Rate()
     time_left = bars.TimeRemainingColumn(elapsed_when_finished=True)
-    options = {"console": Console(stderr=True), "disable": not visible, "speed_estimate_period": 600}
+    # Batches finish in bursts, many minutes apart, so a short window would give the rate within one burst.
+    options = {"console": Console(stderr=True), "disable": not visible, "speed_estimate_period": math.inf}
     with bars.Progress(*columns, time_left, redirect_stdout=False, refresh_per_second=2, **options) as display:  # type: ignore[arg-type]
         yield Progress(display)
 
