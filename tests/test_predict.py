@@ -88,9 +88,15 @@ def test_transformers_models_answer_the_same_in_any_batch(predict, tmp_path, mak
     assert predict(*flags, "--batch-size=1", model=folder, out=tmp_path / "alone.jsonl") == together
     assert len(together) == 24 and len({line["answer"] for line in together}) > 1
     notes = json.loads((tmp_path / "p.jsonl.meta.json").read_text())["model"]
-    assert notes.get("instruction") == (None if make is tiny.vilt else SHORT_ANSWER)
+    assert notes.get("instruction") == {tiny.vilt: None, tiny.blip: "", tiny.llava: SHORT_ANSWER}[make]
     with open_model(str(folder), "", None) as model:
         assert len(model.answer([rows_of(built)[0]["image"]["bytes"]], ["Is <image> a cat? " * 20])) == 1
+
+
+def test_blip_takes_an_instruction_that_is_asked_for(predict, tmp_path):
+    folder, flags = tiny.saved(tiny.blip, tmp_path / "model"), ["--split=val", "--views=clean"]
+    bare = predict(*flags, model=folder, out=tmp_path / "bare.jsonl")
+    assert predict(*flags, "--instruction=What color is it?", model=folder) != bare
 
 
 def test_a_model_without_an_answer_head_is_refused(predict, tmp_path):

@@ -133,6 +133,17 @@ def test_faults_are_named_and_never_raise_a_score(built, score):
             score(bad)
 
 
+def test_a_missing_answer_has_no_length(built, score):
+    lines = predictions(built, lambda row: True, ["image"])
+    fog = {row["id"] for row in vqagen.load(built, "val", "image") if row["image_shift"] == "fog"}
+    groups = score([line for line in lines if line["id"] not in fog][1:])["views"]["image"]["by"]["image_shift"]
+    assert {name: group["answer_words"] for name, group in groups.items()} == {
+        "contrast": 2,
+        "fog": None,
+        "pixelate": 2,
+    }
+
+
 def test_chatty_answers_are_warned_of(built, score, cli, tmp_path):
     data = write_sample("vqa_v1", tmp_path / "v1")
     flags = [write(tmp_path / "r.json", [[{"question_id": 70, "answer": "Cat."}]]), "--source=vqa_v1", f"--data={data}"]

@@ -15,9 +15,10 @@ from vqagen.cli.options import (
     parse_assignments,
 )
 from vqagen.errors import InputError
-from vqagen.prompts import MAX_ANSWER_TOKENS, SHORT_ANSWER
+from vqagen.prompts import MAX_ANSWER_TOKENS
 
 _MODEL = "A Hugging Face name or folder, a folder from vqagen train, FILE.py:FUNCTION, or the model at --llm-url."
+_INSTRUCTION = "Follows each question, for generative models. Default: a request for a short answer; for BLIP, none."
 
 
 def predict(
@@ -31,7 +32,7 @@ def predict(
     sample: Annotated[int | None, Option(help="Only this many questions, with all their rows.")] = None,
     seed: Annotated[int, Option(help="Chooses the sample.")] = 0,
     batch_size: Annotated[int, Option(min=1)] = 16,
-    instruction: Annotated[str, Option(help="Follows each question, for generative models.")] = SHORT_ANSWER,
+    instruction: Annotated[str | None, Option(help=_INSTRUCTION)] = None,
     llm_url: Annotated[str | None, Option(help="An OpenAI-compatible vision endpoint.")] = None,
     model_class: Annotated[str | None, Option(help="FILE.py:CLASS, for a trained model of your own class.")] = None,
     features: Annotated[str | None, Option(help="This dataset's region features, for a trained LXMERT.")] = None,

@@ -213,7 +213,7 @@ class Paper:
 
     @cached_property
     def words(self) -> np.ndarray:
-        return np.array([*(len(text.split()) for text in self.texts), 0], np.float32)
+        return np.array([len(text.split()) for text in self.texts], np.float32)
 
 
 def mark(exam: Exam, predictions: Predictions, keys: list[AnswerKey]) -> Paper:

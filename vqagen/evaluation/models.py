@@ -13,6 +13,7 @@ from typing import NamedTuple
 from vqagen.errors import InputError, first_line
 from vqagen.hub import find_model
 from vqagen.paths import is_trained_model
+from vqagen.prompts import SHORT_ANSWER
 from vqagen.recipe import LLMSettings
 from vqagen.shards.views import open_image
 
@@ -28,11 +29,16 @@ class Model(NamedTuple):
 
 @contextmanager
 def open_model(
-    spec: str, instruction: str, endpoint: LLMSettings | None, own_class: str | None = None, features: str | None = None
+    spec: str,
+    instruction: str | None,
+    endpoint: LLMSettings | None,
+    own_class: str | None = None,
+    features: str | None = None,
 ) -> Iterator[Model]:
     if endpoint:
         from vqagen.evaluation.endpoint import endpoint_model
 
+        instruction = SHORT_ANSWER if instruction is None else instruction
         with endpoint_model(endpoint, instruction) as answer:
             yield Model(answer, {"name": spec, "kind": "endpoint", "instruction": instruction})
     elif is_trained_model(spec):

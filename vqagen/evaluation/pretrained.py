@@ -13,7 +13,7 @@ from PIL import Image
 from vqagen.errors import InputError
 from vqagen.evaluation.models import Model
 from vqagen.hub import ModelRef, best_device, load_model, load_processor
-from vqagen.prompts import MAX_ANSWER_TOKENS
+from vqagen.prompts import MAX_ANSWER_TOKENS, SHORT_ANSWER
 from vqagen.shards.views import open_image
 
 _GREEDY = {"do_sample": False, "num_beams": 1, "max_new_tokens": MAX_ANSWER_TOKENS}
@@ -64,7 +64,7 @@ def _as_text(question: str, control_tokens: list[str]) -> str:
     return question
 
 
-def pretrained_model(ref: ModelRef, instruction: str) -> Model:
+def pretrained_model(ref: ModelRef, instruction: str | None) -> Model:
     model_type, device = json.loads(Path(ref.folder, "config.json").read_bytes()).get("model_type"), best_device()
     run: Callable[[Any, Any, Images, list[str]], list[str]]
     kinds = {"vilt": ("AutoModelForVisualQuestionAnswering", _classify), "blip": ("BlipForQuestionAnswering", _blip)}
@@ -74,6 +74,9 @@ def pretrained_model(ref: ModelRef, instruction: str) -> Model:
         raise InputError(f"{ref.name} was not trained to answer questions, and would answer at random.")
     processor = load_processor(ref)
     control_tokens = [token.content for token in processor.tokenizer.added_tokens_decoder.values() if token.special]
+    if instruction is None:
+        # BLIP learnt from bare questions, and takes an instruction for part of the question.
+        instruction = "" if run is _blip else SHORT_ANSWER
     ask, suffix = partial(run, model, processor), "" if run is _classify or not instruction else f"\n{instruction}"
 
     @torch.inference_mode()

@@ -78,8 +78,11 @@ class Robustness:
             "coverage": percent(weights.sum() / len(self._exam.questions)),
             "accuracy": self._bootstrap.percentage(score, question, weights),
             "without_risk": None,
-            "answer_words": round(float(np.average(self._paper.words[answer], weights=weights)), 2),
+            "answer_words": None,
         }
+        if (given := answer != MISSING).any():
+            lengths = self._paper.words[answer[given]]
+            group["answer_words"] = round(float(np.average(lengths, weights=weights[given])), 2)
         if safe.any():
             group["without_risk"] = percent(np.average(score[safe], weights=each_question_once(question[safe])))
         if self._clean and view != "clean":
