@@ -34,6 +34,7 @@ def test_within_two_levels_of_the_reference(name):
         for severity in range(1, 6):
             ours, reference = (vqagen.corrupt(image, name, severity, engine=e) for e in ("fast", "reference"))
             assert np.abs(ours.astype(int) - reference).max() <= 2
+            assert reference.flags.writeable
 
 
 def test_zoom_blur_keeps_the_black_edges_that_some_sizes_get():

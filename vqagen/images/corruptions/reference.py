@@ -22,6 +22,6 @@ def apply(image: Pixels, name: str, severity: int, seed: int) -> Pixels:
         callers_state = np.random.get_state()
         np.random.seed(short_seed)
         try:
-            return imagecorruptions.corrupt(image, severity, name, **options)
+            return np.require(imagecorruptions.corrupt(image, severity, name, **options), requirements=["WRITEABLE"])
         finally:
             np.random.set_state(callers_state)
