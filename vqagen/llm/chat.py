@@ -68,7 +68,7 @@ class Chat:
     async def _send(self, key: str, prompt: Prompt) -> Reply:
         async with self._slots, self._budget.reserve(prompt.expected_tokens):
             self._in_flight.add(self._asking[key])
-            reply = await self.endpoint.complete(prompt)
+            reply = _checked(prompt, await self.endpoint.complete(prompt))
             self._record({key: reply})
             return reply
 
