@@ -12,6 +12,7 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from typing import Any, NamedTuple, TypeVar
 
 from distributed import Client, KilledWorker, WorkerPlugin
+from distributed.comm import CommClosedError
 
 from vqagen.errors import BuildStopped, InputError, first_line
 from vqagen.stages.local_workers import local_scheduler
@@ -226,7 +227,10 @@ async def open_cluster(request: ClusterRequest, patience: float) -> AsyncIterato
         stack.push_async_callback(_close, client)
         cluster = Cluster(client, patience)
         await cluster.start()
-        yield cluster
+        try:
+            yield cluster
+        except CommClosedError as error:
+            raise _scheduler_lost() from error
 
 
 async def _close(client: Client) -> None:
