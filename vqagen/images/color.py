@@ -8,7 +8,7 @@ import numpy as np
 from vqagen.images.codec import Pixels
 
 # How far a*b* may move when a new lightness takes a colour out of what RGB can show.
-_TOLERATED_DRIFT = 14
+_TOLERATED_DRIFT = 10
 _STEP = 2
 
 
