@@ -12,6 +12,7 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextma
 from typing import Any, NamedTuple, TypeVar
 
 from distributed import Client, KilledWorker, WorkerPlugin
+from distributed.client import AllExit
 from distributed.comm import CommClosedError
 
 from vqagen.errors import BuildStopped, InputError, first_line
@@ -214,8 +215,15 @@ def dask_silenced() -> Iterator[None]:
         yield
 
 
+def _log_unless_abandoned_fetch(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Cancelling the fetch of a result whose worker died orphans a task of Dask's, which then ends with AllExit."""
+    if not isinstance(context.get("exception"), AllExit):
+        loop.default_exception_handler(context)
+
+
 @asynccontextmanager
 async def open_cluster(request: ClusterRequest, patience: float) -> AsyncIterator[Cluster]:
+    asyncio.get_running_loop().set_exception_handler(_log_unless_abandoned_fetch)
     async with AsyncExitStack() as stack:
         address = request.address
         if address is None:
