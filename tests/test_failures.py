@@ -12,7 +12,7 @@ import pytest
 
 import vqagen
 from tests.processes import DaskCluster, finish, run_vqagen, start_vqagen, wait_for
-from tests.sources import lines_of, rows_of, shard_times, write_vqa
+from tests.sources import lines_of, photo_path, rows_of, shard_times, write_vqa
 
 SHIFTS = {"image_shifts": "corruption", "question_shifts": "none", "shard_images": 2}
 
@@ -148,6 +148,26 @@ def test_a_photo_that_kills_its_worker_is_isolated(command, out, source, tmp_pat
     [skipped] = lines_of(out / "skipped.jsonl")
     assert skipped["image_id"] == "3" and "killed" in skipped["reason"]
     assert rows_of(out) == [row for row in source[1] if row["image_id"] in set("1245678")]
+
+
+def test_a_failed_build_keeps_its_lock_until_its_shards_are_written(build, data, out, tmp_path):
+    broken, writing = photo_path(data, "train", 2), tmp_path / "writing"
+    broken.write_text("oops")
+    # One thread finds the broken photo while the other is about to publish a shard, and is slow to.
+    code = f"""import os, sys, time
+def delay(event, args):
+    if event == "os.rename" and str(args[1]).endswith("train-00000.parquet"):
+        open({str(writing)!r}, "w").close()
+        time.sleep(2)
+    while event == "open" and str(args[0]) == {str(broken)!r} and not os.path.exists({str(writing)!r}):
+        time.sleep(0.02)
+sys.addaudithook(delay)
+"""
+    with DaskCluster(tmp_path) as cluster:
+        cluster.add_workers(1, "--nthreads=2", environment=sabotaged(tmp_path / "site", code))
+        with pytest.raises(vqagen.InputError, match=broken.name):
+            build(scheduler=cluster.address, strict=True, split="train", limit=2, shard_images=1)
+        assert list(shard_times(out)) == ["train-00000.parquet"]
 
 
 def test_models_go_to_gpu_workers_and_the_rest_to_the_others(build, out, tmp_path):

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
-from distributed import Client, KilledWorker, WorkerPlugin
+from distributed import Client, Future, KilledWorker, WorkerPlugin
 from distributed.client import AllExit
 from distributed.comm import CommClosedError
 
@@ -22,6 +22,7 @@ T = TypeVar("T")
 GPU, CPU = "GPU", "vqagen-cpu"
 _TASKS_PER_THREAD = 2
 _SCHEDULER_SECONDS = 15
+_LAST_WRITES_SECONDS = 60
 
 log = logging.getLogger("vqagen")
 
@@ -34,6 +35,16 @@ class ClusterRequest(NamedTuple):
     address: str | None
     cpu_workers: int
     gpus: list[str]
+
+
+class _Call:
+    """One object, since Dask would search plain containers for tasks of its own."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.function, self._arguments = function, arguments
+
+    def __call__(self) -> Any:
+        return self.function(*self._arguments)
 
 
 class _LabelCPUWorkers(WorkerPlugin):
@@ -85,6 +96,7 @@ class Cluster:
     def __init__(self, client: Client, patience: float) -> None:
         self._client, self._patience = client, patience
         self._gates: dict[str | None, _Gate] = {None: _Gate()}
+        self._last_writes: list[Future] = []
         self.has_gpus = False
 
     @property
@@ -165,40 +177,52 @@ class Cluster:
         model: bool = False,
         priority: int = 0,
         retry_alone: bool = True,
+        publishes: bool = False,
     ) -> T:
-        """Lower priorities go first. A task whose worker keeps dying is tried once more, with nothing beside it."""
+        """Lower priorities go first. A task whose worker keeps dying is tried once more, with nothing beside it.
+
+        A task that `publishes` a part of the dataset is kept when the build stops, for `finish_writing`.
+        """
+        call = _Call(function, arguments)
         with suppress(KilledWorker):
-            return await self._submit(function, arguments, model, priority, alone=False)
+            return await self._submit(call, model, priority, publishes, alone=False)
         if retry_alone:
             with suppress(KilledWorker):
-                return await self._submit(function, arguments, model, priority, alone=True)
+                return await self._submit(call, model, priority, publishes, alone=True)
         raise WorkerDied(f"The task {function.__name__} keeps killing its worker, probably for lack of memory.")
 
-    async def _submit(
-        self, function: Callable[..., T], arguments: tuple[Any, ...], model: bool, priority: int, alone: bool
-    ) -> T:
+    async def _submit(self, call: _Call, model: bool, priority: int, publishes: bool, alone: bool) -> Any:
         resource = None if GPU not in self._gates else GPU if model else CPU
         async with self._gates[resource].turn(priority, alone):
             if self._client.status != "running":
                 raise _scheduler_lost()
-            key = f"{function.__name__}-{uuid.uuid4().hex}"
-            # Packed in one object, since Dask would search plain containers for tasks of its own.
-            call = _Call(function, arguments)
+            key = f"{call.function.__name__}-{uuid.uuid4().hex}"
             future = self._client.submit(call, key=key, priority=-priority, resources=resource and {resource: 1})
             try:
                 return await future
             except concurrent.futures.CancelledError as error:
                 raise _scheduler_lost() from error
             finally:
-                future.release()
+                if publishes and not future.done():
+                    self._last_writes.append(future)
+                else:
+                    future.release()
 
+    async def finish_writing(self) -> None:
+        """Dask cannot stop a running task, so without this wait shards would appear after the build has let go."""
 
-class _Call:
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self._function, self._arguments = function, arguments
+        def is_writing() -> bool:
+            has_workers = self.threads > 0 and self._client.status == "running"
+            return has_workers and not all(future.done() for future in self._last_writes)
 
-    def __call__(self) -> Any:
-        return self._function(*self._arguments)
+        if is_writing():
+            log.info("Stopping, once the shards that are being written are finished.")
+        deadline = time.monotonic() + _LAST_WRITES_SECONDS
+        while is_writing():
+            if time.monotonic() > deadline:
+                log.warning("A worker is still writing a shard, which may appear later.")
+                return
+            await asyncio.sleep(0.05)
 
 
 def _scheduler_lost() -> BuildStopped:
@@ -235,6 +259,8 @@ async def open_cluster(request: ClusterRequest, patience: float) -> AsyncIterato
         stack.push_async_callback(_close, client)
         cluster = Cluster(client, patience)
         await cluster.start()
+        if request.address is not None:  # Local workers are killed instead.
+            stack.push_async_callback(cluster.finish_writing)
         try:
             yield cluster
         except CommClosedError as error:

@@ -95,7 +95,7 @@ async def _execute(run: Run, request: ClusterRequest, progress: bool) -> Manifes
             from vqagen.llm.chat import open_chat
 
             chat = await stack.enter_async_context(open_chat(job.recipe.llm, job.build_id))
-        # Entered first so as to be released last, once no local worker can write.
+        # Entered first so as to be released last, once no worker is writing a shard.
         lock = await stack.enter_async_context(AsyncExitStack())
         cluster = await stack.enter_async_context(open_cluster(request, job.recipe.cluster.worker_wait_seconds))
         questions = QuestionStage(job, run.manifest["splits"], cluster, chat)

@@ -127,7 +127,7 @@ class Schedule:
             if key in self._rewritten:
                 await self._rewritten[key].wait()
         try:
-            await self._cluster.run(mix_shard, self._job, shard, priority=-1)
+            await self._cluster.run(mix_shard, self._job, shard, priority=-1, publishes=True)
         except WorkerDied:
             self._abandoned.append(shard.name)
         self._progress.advance("mix", 1)
