@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from distributed import Client
@@ -37,10 +38,14 @@ def wait_for(condition, seconds=120):
         time.sleep(0.02)
 
 
+def free_ports(count):
+    """All are held until the last is chosen, or the system might offer one twice."""
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    return free_ports(1)[0]
 
 
 def is_listening(port):

@@ -8,7 +8,7 @@ import fsspec
 import pytest
 
 import vqagen
-from tests.processes import finish, free_port, is_listening, run_vqagen, start_vqagen, wait_for
+from tests.processes import finish, free_ports, is_listening, run_vqagen, start_vqagen, wait_for
 from tests.sources import rows_of, write_vqa
 from vqagen.shards.dataset import Dataset
 from vqagen.shards.inspection import status
@@ -19,9 +19,8 @@ pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is n
 
 @pytest.fixture
 def s3(tmp_path, monkeypatch):
-    ports = {
-        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    }
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
     identity = {"name": "test", "credentials": [{"accessKey": "test", "secretKey": "test"}], "actions": ["Admin"]}
     (tmp_path / "s3.json").write_text(json.dumps({"identities": [identity]}))
     (tmp_path / "store").mkdir()

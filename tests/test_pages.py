@@ -96,7 +96,8 @@ def test_survey_is_blind_and_its_saved_file_is_read(hostile, cli, browser, tmp_p
         for field, value in (("relevance", relevance), ("right", right)):
             browser.execute_script(f"document.querySelector(\"[name='{name}-{field}'][value='{value}']\").click()")
     browser.find_element(By.TAG_NAME, "button").click()
-    wait_for((saved := tmp_path / "ratings-r-1.json").exists, 20)
+    saved = tmp_path / "ratings-r-1.json"
+    wait_for(lambda: saved.exists() and saved.stat().st_size)
     conditions = json.loads(cli("ratings", key_file, saved, "--json").out)["conditions"].values()
     assert [(each["mean"], each["answer_right"]) for each in conditions] == [(5, 100), (4, None), (1, 0)]
     assert "1 raters, 5 sets" in cli("ratings", key_file, saved).out
