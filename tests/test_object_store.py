@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import fsspec
+import psutil
 import pytest
 
 import vqagen
@@ -59,10 +60,17 @@ def test_build_kill_resume_verify_and_repair_on_s3(s3, build, out, tmp_path):
 
     driver = start_vqagen(*command)
     wait_for(lambda: s3.glob("bucket/out/data/*") or driver.poll() is not None)
-    assert status("s3://bucket/out")["state"] in ("running", "complete")
-    driver.kill()
+    # Seeing a lease renewed takes up to a second, in which a running worker might finish the build.
+    [worker] = psutil.Process(driver.pid).children()
+    worker.suspend()
+    try:
+        assert status("s3://bucket/out")["state"] == "running"
+    finally:
+        driver.kill()
+        worker.kill()
     assert finish(driver).returncode == -9
     finished = {entry["name"]: entry["LastModified"] for entry in s3.ls("bucket/out/data", detail=True)}
+    assert 0 < len(finished) < 24
     resumed = run_vqagen(*command)
     assert resumed.returncode == 0, resumed.stderr
     assert finished.items() <= {e["name"]: e["LastModified"] for e in s3.ls("bucket/out/data", detail=True)}.items()
