@@ -1,0 +1,39 @@
+"""Linear layers in 8-bit integers, for x86 processors."""
+
+import torch
+from torch import Tensor, nn
+
+# Without VNNI instructions, products are summed in 16 bits, which full 8-bit weights would overflow.
+_LARGEST_WEIGHT = 63
+_LARGEST_INPUT, _INPUT_ZERO = 127, 128
+
+
+class Int8Linear(nn.Module):
+    """Each token has its own scale. PyTorch's dynamic quantisation has one a batch, so a pair's score would depend on
+    its neighbours."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self._bias = layer.bias.data
+        self._scales = layer.weight.data.abs().amax(dim=1) / _LARGEST_WEIGHT
+        self._zeros = torch.zeros(layer.out_features, dtype=torch.long)
+        weights = (layer.weight.data / self._scales[:, None]).round().to(torch.int8)
+        self._packed = torch.ops.onednn.qlinear_prepack(weights, None)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        scales = inputs.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-8) / _LARGEST_INPUT
+        # The cast rounds down, so a half is added first.
+        integers = (inputs / scales).add_(_INPUT_ZERO + 0.5).to(torch.uint8)
+        weights = self._packed, self._scales, self._zeros
+        products = torch.ops.onednn.qlinear_pointwise(
+            integers, 1.0, _INPUT_ZERO, *weights, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(self._bias, products, scales, out=products)
+
+
+def quantize(module: nn.Module) -> None:
+    for name, child in module.named_children():
+        if isinstance(child, nn.Linear):
+            setattr(module, name, Int8Linear(child))
+        else:
+            quantize(child)
