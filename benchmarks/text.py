@@ -5,7 +5,8 @@ from functools import partial
 import torch
 
 from benchmarks.measure import cpu_seconds, print_ratio, questions
-from vqagen.guard.guard import PARAMETERS, Guard
+from vqagen.guard.guard import Guard
+from vqagen.guard.models import find_guard_models
 from vqagen.hub import find_model
 from vqagen.questions.local_personas import TOP_K, LocalPersonas
 from vqagen.questions.personas import load_personas
@@ -19,7 +20,7 @@ RECIPE = load_recipe("small")
 def translation(data: str) -> None:
     texts, settings = questions(data, 48), RECIPE.translation
     models = find_model(settings.forward_model), find_model(settings.backward_model)
-    guard = Guard(*(find_model(PARAMETERS["models"][role]) for role in ("embedding", "entailment")), 0.6)
+    guard = Guard(find_guard_models(), RECIPE.guard.threshold, "cpu")
 
     def translator(**changes: object) -> BackTranslator:
         return BackTranslator(*models, settings.model_copy(update=changes), "cpu")

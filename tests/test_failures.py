@@ -181,6 +181,14 @@ def test_models_go_to_gpu_workers_and_the_rest_to_the_others(build, out, tmp_pat
     assert len(rows_of(out)) == 20
 
 
+def test_the_guard_goes_to_gpu_workers(build, llm, tmp_path):
+    with DaskCluster(tmp_path) as cluster:
+        [gpu], [cpu] = cluster.add_workers(1, "--resources=GPU=1"), cluster.add_workers(1)
+        build(scheduler=cluster.address, question_shifts="british_critic", llm_url=llm.url)
+        assert cluster.tasks_run_by(gpu) == {"check_model", "guard_pairs"}
+        assert cluster.tasks_run_by(cpu) == {"shift_photos", "mix_shard"}
+
+
 def test_each_local_gpu_gets_one_worker(build, monkeypatch):
     seen = []
 

@@ -8,7 +8,8 @@ import datasets
 import pytest
 
 import vqagen
-from tests.sources import rows_of, shard_times
+from tests.llm_server import failure, good_reply
+from tests.sources import lines_of, rows_of, shard_times
 
 
 @pytest.fixture
@@ -33,6 +34,48 @@ def test_unfinished_build(v1, scheduler):
     assert len(finished) == 1 and finished.items() <= shard_times(v1 / "unfinished").items()
     resumed, released = ([row | {"image": None} for row in rows_of(v1 / name)] for name in ("unfinished", "dataset"))
     assert resumed == released
+
+
+@pytest.fixture
+def resume_rewrites(v1, scheduler, llm):
+    """The build in unfinished_rewrites has one of its two shards, checked by the guard of its release."""
+    options = {"image_shifts": "brightness,contrast", "question_shifts": "british_critic,indian_critic"}
+    options |= {"settings": {"output.image_format": "png", "rewrites.batch_texts": 1}, "shard_images": 1}
+    options |= {"llm_url": llm.url, "scheduler": scheduler, "progress": False}
+    return lambda **changes: vqagen.build("table", v1 / "source/rows.csv", v1 / "unfinished_rewrites", **options | changes)
+
+
+def test_unfinished_rewrites_stay_and_the_new_guard_checks_the_rest(v1, resume_rewrites, llm, cli):
+    out = v1 / "unfinished_rewrites"
+    released = json.loads((out / "manifest.json").read_text())
+    kept = [out / "data/train-00000.parquet", out / "records/rewrites/persona-00000.jsonl"]
+    before = [(path.read_bytes(), path.stat().st_mtime_ns) for path in kept]
+
+    llm.respond = lambda body: failure(429, code="insufficient_quota")
+    with pytest.raises(vqagen.BuildStopped):
+        resume_rewrites()
+    llm.respond = good_reply
+    manifest = resume_rewrites()
+
+    assert [(path.read_bytes(), path.stat().st_mtime_ns) for path in kept] == before
+    assert "What color is it?" not in llm.questions
+    [earlier] = manifest["made_earlier"]
+    assert (earlier["shards"], earlier["rewrites"]) == (["train-00000"], ["persona-00000.jsonl"])
+    assert (earlier["models"], earlier["fingerprint"]) == (released["models"], released["fingerprint"])
+    assert manifest["models"].keys() == {"guard.quick", "guard.entailment"}
+    assert all(0.6 <= line["score"] < 1 for line in lines_of(out / "records/rewrites/persona-00001.jsonl"))
+    assert "More than one guard" in (out / "README.md").read_text()
+    assert cli("verify", out).out == "ok: 2 shards, 4 rows\n"
+
+
+def test_a_remade_shard_is_no_longer_listed_as_earlier_and_the_change_is_said_once(v1, resume_rewrites, caplog):
+    first = resume_rewrites()
+    assert resume_rewrites() == first
+    (v1 / "unfinished_rewrites/data/train-00000.parquet").unlink()
+    [earlier] = resume_rewrites()["made_earlier"]
+    assert (earlier["shards"], earlier["rewrites"]) == ([], ["persona-00000.jsonl"])
+    assert caplog.text.count("begun with another guard") == 1
+    assert "made_earlier" not in resume_rewrites(overwrite=True)
 
 
 def test_half_trained_model(v1, cli):

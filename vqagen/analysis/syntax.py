@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vqagen.guard.reading import AUXILIARIES, QUESTION_WORDS
+from vqagen.questions.english import AUXILIARIES, QUESTION_WORDS
 from vqagen.questions.text import tidy, words
 
 Feature = Callable[[str, list[str]], float]

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 # Without VNNI instructions, products are summed in 16 bits, which full 8-bit weights would overflow.
 _LARGEST_WEIGHT = 63
-_LARGEST_INPUT, _INPUT_ZERO = 127, 128
+_LARGEST_INPUT = 255
 
 
 class Int8Linear(nn.Module):
@@ -19,16 +19,19 @@ class Int8Linear(nn.Module):
         self._zeros = torch.zeros(layer.out_features, dtype=torch.long)
         weights = (layer.weight.data / self._scales[:, None]).round().to(torch.int8)
         self._packed = torch.ops.onednn.qlinear_prepack(weights, None)
+        self._weight_sums = weights.sum(dim=1) * self._scales
 
     def forward(self, inputs: Tensor) -> Tensor:
-        scales = inputs.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-8) / _LARGEST_INPUT
+        lowest = inputs.amin(dim=-1, keepdim=True)
+        scales = (inputs.amax(dim=-1, keepdim=True) - lowest).clamp_(min=1e-8) / _LARGEST_INPUT
         # The cast rounds down, so a half is added first.
-        integers = (inputs / scales).add_(_INPUT_ZERO + 0.5).to(torch.uint8)
+        integers = torch.addcmul(0.5 - lowest / scales, inputs, 1 / scales).to(torch.uint8)
         weights = self._packed, self._scales, self._zeros
         products = torch.ops.onednn.qlinear_pointwise(
-            integers, 1.0, _INPUT_ZERO, *weights, None, 1.0, 0, torch.float32, "none", [], ""
+            integers, 1.0, 0, *weights, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        return torch.addcmul(self._bias, products, scales, out=products)
+        outputs = torch.addcmul(self._bias, products, scales, out=products)
+        return outputs.addcmul_(lowest, self._weight_sums)
 
 
 def quantize(module: nn.Module) -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vqagen.errors import InputError
-from vqagen.guard.checks import leaks_answer
-from vqagen.guard.guard import PARAMETERS, Guard
 from vqagen.guard.judge import Judge
-from vqagen.hub import find_model
+from vqagen.guard.leaks import leaks_answer
+from vqagen.guard.models import find_guard_models
+from vqagen.hub import best_device
 from vqagen.questions.text import question_defect, rewrite_defect, tidy
 from vqagen.recipe import LLMSettings, Recipe
 from vqagen.records import Verdict
@@ -52,8 +52,9 @@ def read_pairs(path: Path) -> list[LabelledPair]:
 
 
 def check_pairs(pairs: list[LabelledPair], recipe: Recipe) -> Iterator[Verdict]:
-    models = PARAMETERS["models"]
-    guard = Guard(find_model(models["embedding"]), find_model(models["entailment"]), recipe.guard.threshold)
+    from vqagen.guard.guard import Guard
+
+    guard = Guard(find_guard_models(), recipe.guard.threshold, best_device())
     account = uuid.uuid4().hex
     for start in range(0, len(pairs), _CHUNK):
         chunk = pairs[start : start + _CHUNK]

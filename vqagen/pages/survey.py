@@ -7,14 +7,20 @@ from typing import Any
 
 from vqagen.corpus import Built
 from vqagen.errors import InputError
-from vqagen.guard import lexicon
-from vqagen.guard.reading import read
 from vqagen.hashing import digest
 from vqagen.pages import embedded, write_page
+from vqagen.questions.english import content_stems
 from vqagen.records import NONE
 
 CONDITIONS = ("original", "generated", "irrelevant")
 MOST_SETS, _SIDE, _BYTES = 100, 640, 100_000
+# Few photos have any one of these, so a question about it is unlikely to fit by chance.
+_THINGS = content_stems(
+    "bicycle car motorcycle airplane plane bus train truck boat bird cat dog horse sheep cow elephant bear zebra giraffe "
+    "umbrella suitcase frisbee ski snowboard kite bat skateboard surfboard racket banana apple sandwich broccoli carrot "
+    "pizza donut cake couch bed toilet television laptop keyboard phone microwave oven sink refrigerator clock vase "
+    "scissors toothbrush bench hydrant"
+)
 
 
 def key_path(page: Path) -> Path:
@@ -23,11 +29,11 @@ def key_path(page: Path) -> Path:
 
 def _irrelevant(own: list[dict[str, Any]], pool: list[dict[str, Any]], rng: random.Random) -> str:
     """Another photo's question: one that names a thing, and shares no word with this photo's questions or answers."""
-    known = {term for row in own for text in (row["question"], row["answer"] or "") for term in read(text).content}
+    known = {term for row in own for text in (row["question"], row["answer"] or "") for term in content_stems(text)}
 
     def unfitness(row: dict[str, Any]) -> tuple[int, bool]:
-        content = read(row["question"]).content
-        return len(known.intersection(content)), lexicon.OBJECTS.isdisjoint(content)
+        content = content_stems(row["question"])
+        return len(known.intersection(content)), _THINGS.isdisjoint(content)
 
     texts = {row["question"] for row in own}
     others = [row for row in pool if row["image_id"] != own[0]["image_id"] and row["question"] not in texts]

@@ -12,6 +12,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from vqagen.errors import BuildStopped, InputError, first_line
+from vqagen.guard.language import require_english
 from vqagen.progress import confirm
 from vqagen.recipe import DEFAULT_LLM, Recipe, as_list, load_recipe
 from vqagen.shards.dataset import Dataset, Manifest
@@ -20,11 +21,12 @@ from vqagen.shifts import select_shifts
 from vqagen.sources import open_source
 from vqagen.sources.base import Source
 from vqagen.stages import output
+from vqagen.stages.earlier_parts import MADE_EARLIER, earlier_parts, guard_has_changed
 from vqagen.stages.estimate import describe_llm, estimate_disk, estimate_from_published_size, estimate_llm
 from vqagen.stages.fingerprint import changed_inputs, changed_photos, changed_settings, refuse_changes
 from vqagen.stages.job import Job, code_version
 from vqagen.stages.plan import make_plan, saved_outline
-from vqagen.stages.requirements import Requirements, find_requirements, uses_llm, with_llm_model
+from vqagen.stages.requirements import Requirements, find_requirements, needs_english, uses_llm, with_llm_model
 from vqagen.stages.run import Run, execute
 from vqagen.stages.schedule import pending_rewrites
 
@@ -125,11 +127,15 @@ class _Build:
                 self._finished = {shard: entry for shard, entry in self._finished.items() if shard in receipts}
 
     def _make_plan(self) -> None:
-        saved = saved_outline(self._dataset, self._job, self._source, self._finished) if self._stored else None
+        # A plan from the time of another guard may be of questions that this one cannot read.
+        may_reuse = self._stored and not guard_has_changed(self._stored)
+        saved = saved_outline(self._dataset, self._job, self._source, self._finished) if may_reuse else None
         self._plan = None if saved else make_plan(self._source, self._job.recipe, self._limit)
         self._outline = saved or self._plan.outline  # type: ignore[union-attr]
         self._shards = [shard for shard in self._outline.shards if shard.name not in self._finished]
         self._rewrites = pending_rewrites(self._dataset if self._stored else None, self._job, self._shards)
+        if self._plan and self._rewrites and needs_english(self._job.recipe):
+            require_english([text for batch in self._plan.texts for text in batch])
         if self._plan:
             photos = [photo for members in self._plan.photos.values() for photo in members]
             if absent := [photo.file_name for photo in photos if photo.location is None]:
@@ -149,8 +155,9 @@ class _Build:
         self._make_plan()
         return self._estimate_rest()
 
-    def _find_requirements(self, llm_needed: bool) -> Requirements:
-        found = find_requirements(self._asked_recipe if llm_needed else self._job.recipe, self._stored, llm_needed)
+    def _find_requirements(self, llm_needed: bool, work_is_left: bool = True) -> Requirements:
+        recipe = self._asked_recipe if llm_needed else self._job.recipe
+        found = find_requirements(recipe, self._stored, llm_needed, work_is_left)
         if self._stored:
             refuse_changes(self._dataset, changed_settings(self._stored, found.recipe, self._source, self._limit))
             refuse_changes(self._dataset, changed_inputs(self._stored, found.digests))
@@ -168,7 +175,7 @@ class _Build:
             self._source.download()
         self._check_source()
         if stored and stored["complete"] and len(self._finished) == len(stored["planned_shards"]):
-            self._find_requirements(llm_needed=False)
+            self._find_requirements(llm_needed=False, work_is_left=False)
             if self._job.strict and stored["counts"]["skipped"]:
                 raise InputError(
                     f"{dataset.url} is complete, but skipped what skipped.jsonl lists. Leave out --strict."
@@ -189,9 +196,22 @@ class _Build:
             log.info("Resuming: %d of %d shards are finished.", len(self._finished), len(self._outline.shards))
         digests = self._digests | requirements.digests
         manifest = output.new_manifest(job, self._source, self._limit, self._outline, digests)
+        if stored:
+            manifest |= self._record_earlier_parts(stored)
         run = Run(job, manifest, self._found, self._outline, self._plan, self._shards, self._rewrites, llm_needed)
         self._plan = None
         return execute(run, workers, scheduler, progress)
+
+    def _record_earlier_parts(self, stored: Manifest) -> Manifest:
+        parts = earlier_parts(self._dataset, stored, self._finished)
+        if parts and guard_has_changed(stored):
+            log.warning(
+                "This build was begun with another guard. Its finished shards and stored rewrites stay as they are, "
+                "and today's guard checks the rest. %s in manifest.json lists the earlier parts. "
+                "To have one guard check all of it, add --overwrite.",
+                MADE_EARLIER,
+            )
+        return {MADE_EARLIER: parts} if parts else {}
 
     def _check_free_disk(self, shard_bytes: int) -> None:
         root = Path(self._dataset.root)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from vqagen.errors import InputError
+from vqagen.guard.models import FINGERPRINT_NAME
 from vqagen.recipe import Recipe, flatten
 from vqagen.shards.dataset import Dataset, Manifest, Receipt, split_of
 from vqagen.shifts import select_shifts
@@ -59,7 +60,10 @@ def _brief(value: Any) -> str:
 
 
 def changed_inputs(stored: Manifest, digests: dict[str, str]) -> Iterator[str]:
-    return (f"{name} changed" for name, digest in stored["fingerprint"].items() if digests.get(name, digest) != digest)
+    """Another guard is no obstacle: see `earlier_parts`."""
+    for name, digest in stored["fingerprint"].items():
+        if name != FINGERPRINT_NAME and digests.get(name, digest) != digest:
+            yield f"{name} changed"
 
 
 def changed_photos(receipts: dict[str, Receipt], source: Source) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from vqagen.errors import BuildStopped
-from vqagen.guard.checks import leaks_answer
+from vqagen.guard.leaks import leaks_answer
 from vqagen.guard.risk import RiskRules
 from vqagen.hashing import file_digest
 from vqagen.images.codec import BadPhoto

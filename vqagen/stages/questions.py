@@ -56,7 +56,7 @@ def _load_personas(job: Job) -> "LocalPersonas":
 def _load_guard(job: Job) -> "Guard":
     from vqagen.guard.guard import Guard
 
-    return Guard(job.models["guard.embedding"], job.models["guard.entailment"], job.recipe.guard.threshold)
+    return Guard(job.models, job.recipe.guard.threshold, best_device())
 
 
 _LOADERS = {"translator": _load_translator, "personas": _load_personas, "guard": _load_guard}
@@ -154,6 +154,6 @@ class QuestionStage:
         verdicts = [Verdict(True, 1.0, None)] * len(pairs)
         if self._job.recipe.guard.enabled:
             parts = [pairs[start : start + _PAIRS_PER_TASK] for start in range(0, len(pairs), _PAIRS_PER_TASK)]
-            checked = (self._cluster.run(guard_pairs, self._job, part, priority=priority) for part in parts)
+            checked = (self._cluster.run(guard_pairs, self._job, part, model=True, priority=priority) for part in parts)
             verdicts = list(chain.from_iterable(await asyncio.gather(*checked)))
         return await self._judge.review(pairs, verdicts) if self._judge else verdicts

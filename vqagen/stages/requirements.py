@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from vqagen import plugins
 from vqagen.errors import InputError
-from vqagen.guard.guard import PARAMETERS
+from vqagen.guard.models import FINGERPRINT_NAME, GUARD_MODELS, guard_digest
 from vqagen.guard.risk import RiskRules
 from vqagen.hashing import digest, file_digest
 from vqagen.hub import ModelRef, find_model
 from vqagen.images.adain_weights import find_weights
-from vqagen.paths import shipped
 from vqagen.questions.personas import load_personas
 from vqagen.recipe import Recipe
 from vqagen.shards.dataset import Manifest
@@ -29,13 +28,19 @@ def rewrites_questions(recipe: Recipe) -> bool:
     return any(map(select_shifts(recipe).names, QUESTION_FAMILIES))
 
 
+def needs_english(recipe: Recipe) -> bool:
+    """A plugin's shift may be for any language, so long as the guard does not have to read it."""
+    selection = select_shifts(recipe)
+    return recipe.guard.enabled or bool(selection.names("translation") or selection.names("persona"))
+
+
 def uses_llm(recipe: Recipe) -> bool:
     asks_for_personas = recipe.personas.backend == "openai" and bool(select_shifts(recipe).names("persona"))
     return asks_for_personas or (recipe.guard.judge and rewrites_questions(recipe))
 
 
 def model_specs(recipe: Recipe) -> dict[str, tuple[str, str]]:
-    """Each model that is needed, by role, with the way to do without it."""
+    """Each model that the recipe names and needs, by role, with the way to do without it."""
     selection, specs = select_shifts(recipe), {}
     if selection.names("translation"):
         for role in ("forward_model", "backward_model"):
@@ -43,14 +48,11 @@ def model_specs(recipe: Recipe) -> dict[str, tuple[str, str]]:
             specs[f"translation.{role}"] = spec, f"--set translation.{role}=NAME_OR_FOLDER, or --recipe small"
     if selection.names("persona") and recipe.personas.backend == "local":
         specs["personas.model"] = recipe.personas.model, "--set personas.model=NAME_OR_FOLDER, or --llm-url"
-    if recipe.guard.enabled and rewrites_questions(recipe):
-        for role, name in PARAMETERS["models"].items():
-            specs[f"guard.{role}"] = name, "a machine that reaches Hugging Face, or --set guard.enabled=false"
     return specs
 
 
-def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool) -> Requirements:
-    """A build that is being resumed keeps the model revisions that it began with."""
+def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool, work_is_left: bool) -> Requirements:
+    """A build that is being resumed keeps the model revisions that it began with, but takes today's guard."""
     selection, problems = select_shifts(recipe), []
     models: dict[str, ModelRef] = {}
     digests: dict[str, str] = {}
@@ -82,9 +84,11 @@ def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool)
             digests[f"the package behind {name}"] = plugins.provider(group, name)
     personas = load_personas(recipe.personas.file)
     digests |= {f"the persona {name}": digest(personas[name]) for name in selection.names("persona")}
-    if "guard.embedding" in models:
-        files = ("parameters.json", "lexicon.toml", "frames.toml")
-        digests["the guard"] = digest([file_digest(shipped("guard", name)) for name in files])
+    if recipe.guard.enabled and rewrites_questions(recipe) and work_is_left:
+        for model in GUARD_MODELS:
+            with needing(model.role, "a machine that reaches Hugging Face, or --set guard.enabled=false"):
+                models[model.role] = find_model(model.base)
+        digests[FINGERPRINT_NAME] = guard_digest()
     digests["the risk rules"] = digest([rule.model_dump(mode="json") for rule in RiskRules(recipe).rules])
     if uses_llm(recipe) and llm_needed:
         from vqagen.llm.endpoint import check_endpoint

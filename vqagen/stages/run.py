@@ -50,7 +50,7 @@ class Run:
             "styles": bool(self.shards and select_shifts(self.job.recipe).names("style")),
             "translator": "translation" in families,
             "personas": "persona" in families and "personas.model" in models,
-            "guard": bool(families) and "guard.embedding" in models,
+            "guard": bool(families) and self.job.recipe.guard.enabled,
         }
         return [name for name, is_needed in needed.items() if is_needed]
 
@@ -58,7 +58,7 @@ class Run:
 def execute(run: Run, workers: int | None, scheduler: str | None, progress: bool) -> Manifest:
     models = run.local_models
     count = workers or default_worker_count(bool(models), sum(shard.photos for shard in run.shards))
-    gpus = visible_gpus() if scheduler is None and set(models) - {"guard"} else []
+    gpus = visible_gpus() if scheduler is None and models else []
     with dask_silenced():
         return _in_own_loop(_execute(run, ClusterRequest(scheduler, count, gpus), progress))
 
@@ -130,8 +130,8 @@ async def _try_models(run: Run, cluster: Cluster) -> None:
         if name == "styles":
             device = await cluster.run(check_styles, run.job, model=True)
         else:
-            device = await cluster.run(check_model, run.job, name, model=name != "guard")
-        if cluster.has_gpus and device == "cpu" and name != "guard":
+            device = await cluster.run(check_model, run.job, name, model=True)
+        if cluster.has_gpus and device == "cpu":
             log.warning("A GPU worker's PyTorch finds no GPU, so the %s model runs on its CPU.", name)
 
     if run.local_models:

@@ -1,0 +1,39 @@
+import pytest
+
+from vqagen.guard.risk import RiskRules
+from vqagen.recipe import load_recipe
+from vqagen.shifts import Shift
+
+
+def risk(question, shift, severity=3, **settings):
+    rules, is_style = RiskRules(load_recipe("full", settings)), shift == "art"
+    return rules.risk(
+        rules.about(question), Shift(shift, "style" if is_style else "corruption"), None if is_style else severity
+    )
+
+
+@pytest.mark.parametrize(
+    ("question", "shift", "expected"),
+    [
+        ("What season is it?", "snow", "weather"),
+        ("What season is it?", "pixelate", None),
+        ("Is the train moving?", "snow", None),
+        ("Is he wearing a rain coat?", "fog", None),
+        ("What time of day is it?", "brightness", "lighting"),
+        ("What is on the night stand?", "brightness", None),
+        ("Is the picture blurry?", "defocus_blur", "appearance"),
+        ("Is this a painting?", "art", "appearance"),
+        ("What color is the bus?", "art", None),
+        ("What does the sign say?", "pixelate", "text"),
+        ("Would you say he is tall?", "pixelate", None),
+    ],
+)
+def test_risk_rules(question, shift, expected):
+    assert risk(question, shift) == expected
+
+
+def test_risk_depends_on_severity_colour_transfer_and_the_users_rules(tmp_path):
+    assert risk("What does the sign say?", "pixelate", severity=1) is None
+    assert risk("What color is the bus?", "art", **{"style.keep_colors": False}) == "color"
+    (tmp_path / "rules.toml").write_text('[[rules]]\nrisk = "count"\nshifts = ["fog"]\nquestion = "how many"')
+    assert risk("How many cats?", "fog", **{"risk.file": tmp_path / "rules.toml"}) == "count"
