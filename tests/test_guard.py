@@ -1,17 +1,15 @@
-import json
+import csv
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.processes import run_vqagen
-from vqagen import InputError
-from vqagen.guard.checks import Pair, failed_check, leaks_answer
-from vqagen.guard.rewrite_file import LabelledPair, check_pairs, read_pairs
-from vqagen.guard.risk import RiskRules
+from scripts.guard.pairs import DATA
+from vqagen.guard.guard import Guard
+from vqagen.guard.models import GUARD_MODELS, REASONS, find_guard_models
 from vqagen.questions.personas import load_personas
-from vqagen.recipe import Recipe, load_recipe
-from vqagen.shifts import Shift
+from vqagen.questions.text import MAX_QUESTION_CHARACTERS
+from vqagen.recipe import Recipe
 
 REJECTED = [
     ("What sport is this?", "Why is this sport so popular?", "answer_type"),
@@ -42,7 +40,14 @@ REJECTED = [
     ("Is that a violin?", "Is that a trumpet?", "changed_detail"),
     ("Are the pears ripe?", "Frankly, no, the pears are not ripe.", "malformed"),
     ("Are the pears ripe?", '{"rewrite": "Are those pears ripe?"}', "malformed"),
-    ("Are the pears ripe?", "are the PEARS ripe", "copy"),
+    ("Are the pears ripe?", "Are those pears ripe?</think>", "malformed"),
+    ("Where are the children going?", "Where is the children going?", "ungrammatical"),
+    ("How many boats are in the harbor?", "How much boats there are in of the harbor?", "ungrammatical"),
+    ("What color is the kettle?", "Quelle est la couleur de la bouilloire?", "not_english"),
+    ("Was liegt links vom Teller?", "Was liegt rechts vom Teller?", "not_english"),
+    ("Ist der Hund schwarz?", "Ist der Hund denn schwarz?", "not_english"),
+    ("मेज़ पर बिल्ली है?", "मेज़ पर कुत्ता है?", "not_english"),
+    ("左边的杯子是什么颜色", "右边的杯子是什么颜色", "not_english"),
 ]
 KEPT = [
     ("What color is the truck?", "Could you please tell me what colour the lorry is?"),
@@ -55,78 +60,100 @@ KEPT = [
     ("What does the sign say?", "What is written on the sign?"),
     ("Is the man exhausted?", "Would you say the gentleman is tired?"),
     ("Where is the cat?", "What is the location of the cat?"),
+    ("How many drawers does the desk have?", "Count the drawers in the desk."),
+    ("Is the left kidney enlarged?", "Is the kidney on the left bigger than normal?"),
+    # Regional grammar and informal speech.
+    ("Where is the ferry going?", "Where the ferry is going, can you tell?"),
+    ("What is the farmer carrying?", "What's that farmer fella carryin'?"),
+    # The source's own mistake, kept and mended.
+    ("How many horse is in the barn?", "Can you tell me how many horse is in the barn?"),
+    ("How many horse is in the barn?", "How many horses are in the barn?"),
 ]
+
+with (DATA / "test/known_faults.tsv").open(encoding="utf-8") as file:
+    KNOWN_FAULTS = [(row["question"], row["rewrite"], row["label"]) for row in csv.DictReader(file, delimiter="\t")]
+PAIRS = [case[:2] for case in REJECTED + KEPT + KNOWN_FAULTS]
+
+
+def load_guard(precision=None):
+    return Guard(find_guard_models(), Recipe().guard.threshold, "cpu", precision)
 
 
 @pytest.fixture(scope="module")
-def verdicts():
-    examples = [example for persona in load_personas().values() for example in persona.examples]
-    pairs = [LabelledPair(*case[:2], None) for case in REJECTED + KEPT + examples]
-    return {pair[:2]: verdict for pair, verdict in zip(pairs, check_pairs(pairs, Recipe()), strict=True)}
+def guard():
+    return load_guard()
+
+
+@pytest.fixture(scope="module")
+def verdicts(guard):
+    return dict(zip(PAIRS, guard.check(PAIRS), strict=True))
 
 
 @pytest.mark.parametrize(("original", "rewrite", "reason"), REJECTED)
-def test_drift_is_rejected_with_its_reason(verdicts, original, rewrite, reason):
+def test_a_bad_rewrite_is_rejected_with_its_reason(verdicts, original, rewrite, reason):
     assert (verdicts[original, rewrite].keep, verdicts[original, rewrite].reason) == (False, reason)
 
 
-def test_register_dialect_and_synonyms_pass(verdicts):
-    drift = {case[:2] for case in REJECTED}
-    assert {pair: verdict.reason for pair, verdict in verdicts.items() if pair not in drift and not verdict.keep} == {}
+@pytest.mark.parametrize(("original", "rewrite"), KEPT)
+def test_register_dialect_and_synonyms_pass(verdicts, original, rewrite):
+    assert (verdicts[original, rewrite].keep, verdicts[original, rewrite].reason) == (True, None)
 
 
-@pytest.mark.parametrize(
-    ("original", "rewrite", "answer", "leaks"),
-    [
-        ("What is she playing?", "What is she playing, tennis?", "tennis", True),
-        ("How many cats?", "How many are the two cats?", "2", True),
-        ("What is parked there?", "What lorry is parked there?", "truck", True),
-        ("Is it tea or coffee?", "Is it coffee or tea?", "tea", False),
-        ("What is he holding?", "Can you tell me what he is holding?", "can", False),
-        ("Is it hot?", "Is it hot, yes or no?", "no", False),
-        ("Is it hot?", "Is it hot? Yes!", "yes", True),
-        ("Is it hot?", "Is it so hot?", None, False),
-    ],
-)
-def test_leaks(original, rewrite, answer, leaks):
-    assert leaks_answer(original, rewrite, answer) == leaks
+@pytest.mark.parametrize(("original", "rewrite", "label"), KNOWN_FAULTS)
+def test_known_faults(verdicts, original, rewrite, label):
+    verdict = verdicts[original, rewrite]
+    assert verdict.keep == (label == "keep")
+    assert (verdict.reason == "ungrammatical") == (label == "ungrammatical")
 
 
-VOCABULARY = "is what the 's of on by not dog , ? . you tell me ASK \x00 é 猫 how many one"
-WORDS = st.sampled_from(VOCABULARY.split(" "))
+def test_the_personas_own_examples_pass(guard):
+    examples = [tuple(example) for persona in load_personas().values() for example in persona.examples]
+    assert [pair for pair, verdict in zip(examples, guard.check(examples), strict=True) if not verdict.keep] == []
 
 
-@given(st.lists(WORDS, min_size=1).map(" ".join), st.lists(WORDS).map(" ".join) | st.text())
-def test_any_text_gets_a_verdict_and_never_differs_from_itself(original, rewrite):
-    assert isinstance(failed_check(Pair(original, rewrite)), str | None)
-    assert failed_check(Pair(original, original)) is None
+def test_a_score_does_not_depend_on_the_other_pairs(guard, verdicts):
+    for pair in PAIRS[::4]:
+        [alone] = guard.check([pair])
+        assert alone.score == pytest.approx(verdicts[pair].score, abs=0.02)
 
 
-def test_check_rewrites_prints_a_line_for_each(tmp_path):
-    lines = [
-        {"original": "What color is the bus?", "rewrite": "What colour is that bus?", "answer": None},
-        {"original": "How many cats?", "rewrite": "Are there 2 cats?", "answer": 2},
-        {"original": "Is the man exhausted?", "rewrite": "Is the man tired?"},
-    ]
-    path = tmp_path / "pairs.jsonl"
-    path.write_text("\n\n".join(map(json.dumps, lines)), encoding="utf-8-sig", newline="\r\n")
-    printed = [json.loads(line) for line in run_vqagen("check-rewrites", path).stdout.splitlines()]
-    assert [(line["keep"], line["reason"]) for line in printed] == [(True, None), (False, "leaks_answer"), (True, None)]
-    strictest = load_recipe("full", {"guard.threshold": 1})
-    assert not list(check_pairs(read_pairs(path), strictest))[2].keep
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_every_precision_gives_the_same_verdicts(verdicts, precision):
+    pairs = [case[:2] for case in KNOWN_FAULTS + KEPT]
+    for pair, verdict in zip(pairs, load_guard(precision).check(pairs), strict=True):
+        assert verdict.keep == verdicts[pair].keep
+        assert verdict.score == pytest.approx(verdicts[pair].score, abs=0.1)
 
 
-@pytest.mark.parametrize("line", ["{", "[]", '{"original": "Is it?"}', '{"original": "", "rewrite": "Is it?"}'])
-def test_a_bad_line_is_named(tmp_path, line):
-    (tmp_path / "pairs.jsonl").write_text('{"original": "A?", "rewrite": "B?"}\n' + line)
-    with pytest.raises(InputError, match="line 2"):
-        read_pairs(tmp_path / "pairs.jsonl")
+def test_the_end_of_a_long_question_is_read(guard):
+    story = (
+        "My aunt took this picture on the last day of her trip along the coast, just before the battery of her camera "
+        "ran out, and nobody in the family has been able to agree about it since. We have looked at it on a phone, on "
+        "a laptop and in print. She remembers a market, a long wait and a great deal of noise, but nothing else. "
+    )
+    rewrites = ["Which colour is the bus?", "Which colour is the tram?"]
+    same, other = guard.check([(story + "What color is the bus?", story + rewrite) for rewrite in rewrites])
+    assert (same.keep, other.keep) == (True, False)
 
 
-def test_real_rewrites(shared):
-    rows = [json.loads(line) for line in (shared / "data/rewrites/labelled.jsonl").read_text().splitlines()]
-    rows = [row for row in rows if row["label"] != "unsure"]
-    verdicts = check_pairs([LabelledPair(row["original"], row["rewrite"], row["answer"]) for row in rows], Recipe())
-    passed = [row["label"] for row, verdict in zip(rows, verdicts, strict=True) if verdict.keep]
-    assert passed.count("drift") / len(passed) <= 0.07
-    assert passed.count("keep") / sum(row["label"] == "keep" for row in rows) >= 0.8
+def test_repeated_words_and_endless_tokens_get_a_verdict(guard):
+    stutter = "just " * 32 + "what color is the bus?"
+    noise = "Is the sign " + "q;" * (MAX_QUESTION_CHARACTERS // 2 - 10)
+    drifted, endless = guard.check([(stutter, "What color is the car?"), (noise, noise + "?")])
+    assert (drifted.keep, endless.keep) == (False, False)
+
+
+VOCABULARY = "is what the 's of on by not dog , ? . you tell me [SEP] [PAD] \x00 é 猫 how many one"
+WORDS = st.lists(st.sampled_from(VOCABULARY.split(" ")), max_size=12).map(" ".join)
+
+
+@given(WORDS, WORDS | st.text(max_size=30))
+def test_any_text_gets_a_score_and_every_reject_a_reason(guard, original, rewrite):
+    [verdict] = guard.check([(original, rewrite)])
+    assert 0 <= verdict.score <= 1
+    assert verdict.keep == (verdict.score >= Recipe().guard.threshold)
+    assert verdict.reason is None if verdict.keep else verdict.reason in REASONS
+
+
+def test_the_adapters_fit_in_twenty_megabytes():
+    assert sum(model.adapter.stat().st_size for model in GUARD_MODELS) <= 20_000_000

@@ -35,7 +35,14 @@ def test_a_bilingual_source_stops_but_a_stray_question_does_not():
 
 
 @pytest.mark.parametrize(
-    "question", ['Does the sign say "Einbahnstraße, Durchfahrt verboten"?', "WHAT COLOR IS THE BUS", "Why?", "2 + 2 = ?"]
+    "question",
+    [
+        'Does the sign say "Einbahnstraße, Durchfahrt verboten"?',
+        "WHAT COLOR IS THE BUS",
+        "Is the zebra hot?",
+        "Why?",
+        "2 + 2 = ?",
+    ],
 )
 def test_short_shouted_and_quoting_questions_are_english(question):
     assert other_language(question) is None

@@ -42,7 +42,9 @@ def resume_rewrites(v1, scheduler, llm):
     options = {"image_shifts": "brightness,contrast", "question_shifts": "british_critic,indian_critic"}
     options |= {"settings": {"output.image_format": "png", "rewrites.batch_texts": 1}, "shard_images": 1}
     options |= {"llm_url": llm.url, "scheduler": scheduler, "progress": False}
-    return lambda **changes: vqagen.build("table", v1 / "source/rows.csv", v1 / "unfinished_rewrites", **options | changes)
+    return lambda **changes: vqagen.build(
+        "table", v1 / "source/rows.csv", v1 / "unfinished_rewrites", **options | changes
+    )
 
 
 def test_unfinished_rewrites_stay_and_the_new_guard_checks_the_rest(v1, resume_rewrites, llm, cli):

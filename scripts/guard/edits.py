@@ -13,7 +13,9 @@ from vqagen.questions.text import wording
 _WORDS = tomllib.loads(Path(__file__).with_name("edits.toml").read_text(encoding="utf-8"))
 _FRAMES = _WORDS["frames"]
 _TWO_THINGS = re.compile(r"the (\w+) (?:on|behind|under|in front of|\w+er than|[a-z]{4,}ing) the (\w+)$")
-_SIMPLE_OPENING = re.compile(r"(?:what colou?r |where |how many \w+ |why )?(is|are|does|do|has|have|was|were) (?!there)")
+_SIMPLE_OPENING = re.compile(
+    r"(?:what colou?r |where |how many \w+ |why )?(is|are|does|do|has|have|was|were) (?!there)"
+)
 
 
 class Edit(NamedTuple):
@@ -73,7 +75,9 @@ def break_agreement(text: str, rng: random.Random) -> Edit | None:
 
 def add_stray_word(text: str, rng: random.Random) -> Edit | None:
     # Before these, none of the stray words can belong.
-    places = [found.start() for found in re.finditer(r"(?<=\w) (?:in the|on the|of|at the|with|behind|under|near) ", text)]
+    places = [
+        found.start() for found in re.finditer(r"(?<=\w) (?:in the|on the|of|at the|with|behind|under|near) ", text)
+    ]
     stray = rng.choice(_WORDS["slips"]["stray"])
     if not places or (stray in ("is", "are", "be") and not re.match(r"(?:\w+ )?(?:is|are) ", text)):
         return None
@@ -135,7 +139,9 @@ def _pair(question: str, rng: random.Random) -> Pair | None:
         original, rewrite = rng.choice(
             [(f"{remarks} {original}", f"{remarks} {rewrite}"), (f"{original} {remarks}", f"{rewrite} {remarks}")]
         )
-    return Pair(original, rewrite, edit.label, rule.__name__, "rules") if wording(original) != wording(rewrite) else None
+    return (
+        Pair(original, rewrite, edit.label, rule.__name__, "rules") if wording(original) != wording(rewrite) else None
+    )
 
 
 def edited_pairs(questions: list[str], rng: random.Random) -> Iterator[Pair]:

@@ -103,5 +103,9 @@ def read_corpus(vqa_folder: Path, chatgpt_files: list[Path]) -> Corpus:
 def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--vqa", type=Path, required=True, help="the folder of VQA v2's train and val question files")
     parser.add_argument(
-        "--chatgpt", type=Path, nargs="+", required=True, help="VQA-GEN's rewrites, as JSON lines of original and rewrite"
+        "--chatgpt",
+        type=Path,
+        nargs="+",
+        required=True,
+        help="VQA-GEN's rewrites, as JSON lines of original and rewrite",
     )

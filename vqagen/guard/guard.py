@@ -3,24 +3,41 @@
 import platform
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from vqagen.guard.language import other_language
 from vqagen.guard.models import CAREFUL, QUICK, REASONS
-from vqagen.guard.network import Logits, Reader, encode
+from vqagen.guard.network import Reader, encode
 from vqagen.hub import ModelRef
 from vqagen.questions.text import tidy
 from vqagen.records import Verdict
 
-# These four are in log odds, and were chosen on the tuning pairs of scripts/guard.
-_SURELY_BAD, _SURELY_GOOD = -2.5, 3.5
-_CAREFUL_SHARE = 0.75
-_CAUTION = 0.0
-
 # Time grows with the square of the length. The longest pairs of real words are well under this.
 _MOST_TOKENS = 512
-_MARKUP = re.compile(r"[{}\[\]<>|\\*#_=\ufffd]")
+# JSON, Markdown, tags, and bytes that were no text.
+_MARKUP = re.compile(r"[{}\[\]\\*_\ufffd]|<[/|]?[a-z]")
+
+
+class Cascade(NamedTuple):
+    """How the two models' log odds make one score. `scripts/guard/calibrate.py` compares settings."""
+
+    surely_bad: float = -2.5
+    surely_good: float = 3.5
+    careful_share: float = 0.75
+    caution: float = 0.0
+    """Taken off every pair's log odds, since passing drift costs more than losing a good rewrite."""
+
+    def is_unsure(self, quick: Tensor) -> Tensor:
+        return (quick > self.surely_bad) & (quick < self.surely_good)
+
+    def blend(self, quick: Tensor, careful: Tensor) -> Tensor:
+        return quick.lerp(careful, self.careful_share)
+
+    def score(self, log_odds: Tensor) -> Tensor:
+        return (log_odds - self.caution).sigmoid()
 
 
 def default_precision(device: str) -> str:
@@ -47,28 +64,27 @@ class Guard:
 
     def _plain_fault(self, original: str, rewrite: str) -> str | None:
         """What can be told without a model."""
-        new_characters = "".join(set(rewrite) - set(original))
-        if _MARKUP.search(new_characters) or not new_characters.isprintable():
+        new_markup = set(_MARKUP.findall(rewrite)) - set(_MARKUP.findall(original))
+        new_characters = set(rewrite) - set(original)
+        if new_markup or not all(map(str.isprintable, new_characters)):
             return "malformed"
         if other_language(original) or other_language(rewrite):
             return "not_english"
         [tokens] = encode(self.quick.tokenizer, [(original, rewrite)])
         return "malformed" if len(tokens) > _MOST_TOKENS else None
 
+    @torch.inference_mode()
     def _verdicts(self, pairs: list[tuple[str, str]]) -> list[Verdict]:
-        logits = self._read(pairs)
+        cascade = Cascade()
+        log_odds, reasons = self.quick.read(pairs)
+        unsure = cascade.is_unsure(log_odds).nonzero().flatten().tolist()
+        second = self.careful.read([pairs[position] for position in unsure])
+        log_odds[unsure] = cascade.blend(log_odds[unsure], second.keep)
+        reasons[unsure] = cascade.blend(reasons[unsure], second.reasons)
+
         verdicts = []
-        for probability, likeliest in zip(logits.keep.sigmoid().tolist(), logits.reasons.argmax(dim=1), strict=True):
+        for probability, likeliest in zip(cascade.score(log_odds).tolist(), reasons.argmax(dim=1), strict=True):
             score = round(probability, 3)
             keep = score >= self._threshold
             verdicts.append(Verdict(keep, score, None if keep else REASONS[likeliest]))
         return verdicts
-
-    @torch.inference_mode()
-    def _read(self, pairs: list[tuple[str, str]]) -> Logits:
-        keep, reasons = self.quick.read(pairs)
-        unsure = ((keep > _SURELY_BAD) & (keep < _SURELY_GOOD)).nonzero().flatten().tolist()
-        second = self.careful.read([pairs[position] for position in unsure])
-        keep[unsure] = keep[unsure].lerp(second.keep, _CAREFUL_SHARE)
-        reasons[unsure] = reasons[unsure].lerp(second.reasons, _CAREFUL_SHARE)
-        return Logits(keep - _CAUTION, reasons)

@@ -12,6 +12,8 @@ from vqagen.errors import InputError
 _QUOTATION = re.compile(r'"[^"]*"')
 # A few words say little, so plain English can be given a low probability. Other languages are given less.
 _LEAST_ENGLISH_PROBABILITY = 0.05
+# Only English opens so. Without this, "Is the zebra grazing?" is taken for another language.
+_ENGLISH_OPENING = re.compile(r"(?:is|are) the [a-z ]+\??", re.IGNORECASE)
 _MOST_FOREIGN_SHARE = 0.2
 _SAMPLE_SIZE = 2000
 
@@ -26,6 +28,8 @@ def _identifier() -> Any:
 @lru_cache(maxsize=4096)
 def other_language(text: str) -> str | None:
     """The code of the likeliest language, if the text is not English."""
+    if _ENGLISH_OPENING.fullmatch(text):
+        return None
     ranking = _identifier().rank(_QUOTATION.sub("", text).lower())
     likeliest, _ = ranking[0]
     return likeliest if dict(ranking)["en"] < _LEAST_ENGLISH_PROBABILITY else None

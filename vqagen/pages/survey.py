@@ -16,10 +16,10 @@ CONDITIONS = ("original", "generated", "irrelevant")
 MOST_SETS, _SIDE, _BYTES = 100, 640, 100_000
 # Few photos have any one of these, so a question about it is unlikely to fit by chance.
 _THINGS = content_stems(
-    "bicycle car motorcycle airplane plane bus train truck boat bird cat dog horse sheep cow elephant bear zebra giraffe "
-    "umbrella suitcase frisbee ski snowboard kite bat skateboard surfboard racket banana apple sandwich broccoli carrot "
-    "pizza donut cake couch bed toilet television laptop keyboard phone microwave oven sink refrigerator clock vase "
-    "scissors toothbrush bench hydrant"
+    "bicycle car motorcycle airplane plane bus train truck boat bird cat dog horse sheep cow elephant bear zebra "
+    "giraffe umbrella suitcase frisbee ski snowboard kite bat skateboard surfboard racket banana apple sandwich "
+    "broccoli carrot pizza donut cake couch bed toilet television laptop keyboard phone microwave oven sink "
+    "refrigerator clock vase scissors toothbrush bench hydrant"
 )
 
 
