@@ -14,6 +14,8 @@ _QUOTATION = re.compile(r'"[^"]*"')
 _LEAST_ENGLISH_PROBABILITY = 0.05
 # Only English opens so. Without this, "Is the zebra grazing?" is taken for another language.
 _ENGLISH_OPENING = re.compile(r"(?:is|are) the [a-z ]+\??", re.IGNORECASE)
+# Numbers and single letters, as in "x + 2 = ?", belong to no language.
+_WORD = re.compile(r"[a-z]{2}|[^\x00-\x7f]", re.IGNORECASE)
 _MOST_FOREIGN_SHARE = 0.2
 _SAMPLE_SIZE = 2000
 
@@ -28,7 +30,7 @@ def _identifier() -> Any:
 @lru_cache(maxsize=4096)
 def other_language(text: str) -> str | None:
     """The code of the likeliest language, if the text is not English."""
-    if _ENGLISH_OPENING.fullmatch(text):
+    if _ENGLISH_OPENING.fullmatch(text) or not _WORD.search(text):
         return None
     ranking = _identifier().rank(_QUOTATION.sub("", text).lower())
     likeliest, _ = ranking[0]
