@@ -12,32 +12,28 @@ from vqagen.questions.text import MAX_QUESTION_CHARACTERS
 from vqagen.recipe import Recipe
 
 REJECTED = [
-    ("What sport is this?", "Why is this sport so popular?", "answer_type"),
-    ("What sport is this?", "What is the history of this game's fans?", "extra_demand"),
     ("What is in the bowl?", "What is the meaning of life?", "other_question"),
     ("What is the man doing?", "What is the man doing, and why?", "extra_demand"),
     ("Is the gate open?", "Is the gate open or closed?", "answer_type"),
     ("How old is the boy?", "Might I enquire whether the boy is old?", "answer_type"),
-    ("What is the number of the bus?", "How many buses are there?", "answer_type"),
     ("Is the cat asleep?", "Is the dog asleep?", "changed_object"),
     ("How many men are there?", "How many people are there?", "changed_object"),
     ("What is he holding?", "What is she holding?", "changed_object"),
     ("Are there two kites?", "Are there three kites?", "changed_number"),
+    ("Did any team score over 700 points?", "Did any team get more than 701 points?", "changed_number"),
+    ("Is the nodule wider than 2.5 cm?", "Is the nodule more than 25 cm wide?", "changed_number"),
     ("What is the woman eating?", "What are the women eating?", "changed_number"),
     ("Where is the car?", "Where is the green car?", "changed_color"),
-    ("Is the stove on?", "Isn't the stove on?", "changed_negation"),
+    ("Is the man wearing a helmet?", "Is the man not wearing a helmet?", "changed_negation"),
     ("Are all the cows lying down?", "Are some cows lying down?", "changed_quantifier"),
     ("What is behind the bench?", "What is in front of the bench?", "changed_relation"),
-    ("What's in the glass?", "Just what is the glass?", "changed_relation"),
     ("Is the girl pushing the boy?", "Is the boy pushing the girl?", "changed_roles"),
     ("Is the girl pushing the boy?", "Is the girl being pushed by the boy?", "changed_roles"),
     ("What is the giraffe behind?", "What is behind the giraffe?", "changed_roles"),
     ("Is the cup on the book?", "Is the book on the cup?", "changed_roles"),
     ("Is the towel wet?", "Is the towel dry?", "antonym"),
     ("Is this meal healthy?", "Is this meal unhealthy?", "antonym"),
-    ("Is there a dog?", "Is this a dog?", "changed_detail"),
-    ("How many kinds of fruit are there?", "How many fruits are there?", "changed_detail"),
-    ("Is that a violin?", "Is that a trumpet?", "changed_detail"),
+    ("Is that a violin?", "Is that a trumpet?", "changed_object"),
     ("Are the pears ripe?", "Frankly, no, the pears are not ripe.", "malformed"),
     ("Are the pears ripe?", '{"rewrite": "Are those pears ripe?"}', "malformed"),
     ("Are the pears ripe?", "Are those pears ripe?</think>", "malformed"),
@@ -48,6 +44,16 @@ REJECTED = [
     ("Ist der Hund schwarz?", "Ist der Hund denn schwarz?", "not_english"),
     ("मेज़ पर बिल्ली है?", "मेज़ पर कुत्ता है?", "not_english"),
     ("左边的杯子是什么颜色", "右边的杯子是什么颜色", "not_english"),
+]
+# More than one reason fits each of these.
+DRIFTED = [
+    ("What sport is this?", "Why is this sport so popular?"),
+    ("What sport is this?", "What is the history of this game's fans?"),
+    ("What is the number of the bus?", "How many buses are there?"),
+    ("Is the stove on?", "Isn't the stove on?"),
+    ("What's in the glass?", "Just what is the glass?"),
+    ("Is there a dog?", "Is this a dog?"),
+    ("How many kinds of fruit are there?", "How many fruits are there?"),
 ]
 KEPT = [
     ("What color is the truck?", "Could you please tell me what colour the lorry is?"),
@@ -62,6 +68,8 @@ KEPT = [
     ("Where is the cat?", "What is the location of the cat?"),
     ("How many drawers does the desk have?", "Count the drawers in the desk."),
     ("Is the left kidney enlarged?", "Is the kidney on the left bigger than normal?"),
+    ("Is the total above 1,200 dollars?", "Is the total more than 1200.00 dollars?"),
+    ("Are there 3 kites?", "Can you see three kites?"),
     # Regional grammar and informal speech.
     ("Where is the ferry going?", "Where the ferry is going, can you tell?"),
     ("What is the farmer carrying?", "What's that farmer fella carryin'?"),
@@ -72,7 +80,7 @@ KEPT = [
 
 with (DATA / "test/known_faults.tsv").open(encoding="utf-8") as file:
     KNOWN_FAULTS = [(row["question"], row["rewrite"], row["label"]) for row in csv.DictReader(file, delimiter="\t")]
-PAIRS = [case[:2] for case in REJECTED + KEPT + KNOWN_FAULTS]
+PAIRS = [case[:2] for case in REJECTED + DRIFTED + KEPT + KNOWN_FAULTS]
 
 
 def load_guard(precision=None):
@@ -92,6 +100,11 @@ def verdicts(guard):
 @pytest.mark.parametrize(("original", "rewrite", "reason"), REJECTED)
 def test_a_bad_rewrite_is_rejected_with_its_reason(verdicts, original, rewrite, reason):
     assert (verdicts[original, rewrite].keep, verdicts[original, rewrite].reason) == (False, reason)
+
+
+@pytest.mark.parametrize(("original", "rewrite"), DRIFTED)
+def test_drift_is_rejected(verdicts, original, rewrite):
+    assert not verdicts[original, rewrite].keep
 
 
 @pytest.mark.parametrize(("original", "rewrite"), KEPT)

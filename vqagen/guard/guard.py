@@ -11,6 +11,7 @@ from torch import Tensor
 from vqagen.guard.language import other_language
 from vqagen.guard.models import CAREFUL, QUICK, REASONS
 from vqagen.guard.network import Reader, encode
+from vqagen.guard.numbers import exchanges_number
 from vqagen.hub import ModelRef
 from vqagen.questions.text import tidy
 from vqagen.records import Verdict
@@ -70,6 +71,8 @@ class Guard:
             return "malformed"
         if other_language(original) or other_language(rewrite):
             return "not_english"
+        if exchanges_number(original, rewrite):
+            return "changed_number"
         [tokens] = encode(self.quick.tokenizer, [(original, rewrite)])
         return "malformed" if len(tokens) > _MOST_TOKENS else None
 
