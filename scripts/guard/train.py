@@ -98,12 +98,12 @@ def _tuning_auc(model: Any, tuning: list[Batch]) -> float:
     return roc_auc_score([pair.label == KEEP for batch in tuning for pair in batch.pairs], scores)
 
 
-def train(schedule: Schedule, corpus: Corpus, out: Path) -> None:
+def train(schedule: Schedule, corpus: Corpus, precision: str, out: Path) -> None:
     rng = random.Random(0)
     torch.manual_seed(0)
     base = find_model(schedule.model.base)
     tokenizer = load_tokenizer(base)
-    model = load_base(base).bfloat16()
+    model = load_base(base).to(getattr(torch, precision))
     add_adapter(model, schedule.rank, _FIRST_ADAPTED_LAYER)
     model.to(best_device())
 
@@ -140,10 +140,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=SCHEDULES)
     parser.add_argument("--out", type=Path, help="by default, the shipped adapter is replaced")
+    parser.add_argument(
+        "--precision", choices=("bfloat16", "float32"), default="bfloat16", help="of the frozen weights"
+    )
     add_corpus_arguments(parser)
     arguments = parser.parse_args()
     schedule = SCHEDULES[arguments.model]
-    train(schedule, read_corpus(arguments.vqa, arguments.chatgpt), arguments.out or schedule.model.adapter)
+    corpus = read_corpus(arguments.vqa, arguments.chatgpt)
+    train(schedule, corpus, arguments.precision, arguments.out or schedule.model.adapter)
 
 
 if __name__ == "__main__":
