@@ -10,10 +10,10 @@ from vqagen.hub import best_device
 from vqagen.recipe import Recipe
 
 _TRIED = {
-    "surely_bad": (-10.0, -3.0, -2.0, -1.0, 0.0),
-    "surely_good": (2.0, 3.0, 3.5, 4.0, 4.5, 10.0),
-    "careful_share": (0.0, 0.5, 0.65, 0.8, 1.0),
-    "caution": (-0.5, 0.0, 0.5, 1.0, 1.5),
+    "surely_bad": (-10.0, -3.0, -1.5, 0.0),
+    "surely_good": (3.0, 4.0, 4.5, 10.0),
+    "careful_share": (0.0, 0.5, 0.7, 1.0),
+    "caution": (0.0, 0.4, 0.8, 1.2, 1.6, 2.0),
 }
 
 

@@ -25,10 +25,10 @@ _MARKUP = re.compile(r"[{}\[\]\\*_\ufffd]|<[/|]?[a-z]")
 class Cascade(NamedTuple):
     """How the two models' log odds make one score. `scripts/guard/calibrate.py` compares settings."""
 
-    surely_bad: float = -2.5
-    surely_good: float = 3.5
-    careful_share: float = 0.75
-    caution: float = 0.0
+    surely_bad: float = -1.5
+    surely_good: float = 4.5
+    careful_share: float = 0.7
+    caution: float = 1.2
     """Taken off every pair's log odds, since passing drift costs more than losing a good rewrite."""
 
     def is_unsure(self, quick: Tensor) -> Tensor:
