@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 
@@ -34,6 +34,11 @@ def add_adapter(model: Any, rank: int, first_layer: int) -> None:
             if isinstance(module, nn.Linear):
                 part.set_submodule(name, Adapted(module, rank))
     model.classifier = Head(model.classifier.in_features, model.classifier.out_features)
+
+
+def load_adapter(model: Any, path: Path) -> None:
+    for name, weight in load_file(path).items():
+        model.get_parameter(name).data.copy_(weight)
 
 
 def save_adapter(model: Any, path: Path) -> None:

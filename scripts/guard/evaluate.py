@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scipy.stats import binomtest
 
+from scripts.guard.broken_sources import with_broken_sources
 from scripts.guard.pairs import KEEP, UNSURE, Pair, add_corpus_arguments, read_corpus
 from vqagen.guard.rewrite_file import LabelledPair, check_pairs
 from vqagen.recipe import load_recipe
@@ -53,6 +54,8 @@ def _groups(outcome: Outcome) -> Iterator[str]:
         yield f"{pair.origin}, by the first labels alone"
     if is_beyond_doubt(pair):
         yield pair.origin
+        if pair.kind == "mended":
+            yield f"{pair.origin}, only mended"
         if pair.origin == "varied":
             yield f"varied, {'photos' if pair.domain == 'photos' else 'other fields'}"
             yield f"varied, kind {pair.kind}"
@@ -76,6 +79,7 @@ def main() -> None:
     arguments = parser.parse_args()
     corpus = read_corpus(arguments.vqa, arguments.chatgpt)
     pairs = corpus.tuning if arguments.tuning else corpus.test
+    pairs = [*pairs, *with_broken_sources(list(filter(is_beyond_doubt, pairs)))]
     verdicts = check_pairs([LabelledPair(pair.original, pair.rewrite, None) for pair in pairs], load_recipe("full"))
     print_table([Outcome(pair, verdict.keep) for pair, verdict in zip(pairs, verdicts, strict=True)])
 

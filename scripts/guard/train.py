@@ -14,7 +14,8 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn import functional
 
-from scripts.guard.adapter import add_adapter, save_adapter
+from scripts.guard.adapter import add_adapter, load_adapter, save_adapter
+from scripts.guard.broken_sources import with_broken_sources
 from scripts.guard.edits import edited_pairs
 from scripts.guard.pairs import KEEP, Corpus, Pair, add_corpus_arguments, read_corpus
 from vqagen.guard.models import CAREFUL, QUICK, REASONS, GuardModel
@@ -25,6 +26,7 @@ _BATCH_TOKENS = 900
 _FIRST_ADAPTED_LAYER = 2
 _RULE_EDITS_PER_EPOCH = 5000
 _WARM_UP_SHARE = 0.04
+_FURTHER_RATE_SHARE = 0.4
 _REASON_WEIGHT = 0.3
 _NO_REASON = -100
 # These faults are as bad read backwards. A demand or a slip that is taken away is another matter.
@@ -66,6 +68,7 @@ def _epoch(corpus: Corpus, rng: random.Random) -> list[Pair]:
         if pair.label == KEEP:
             good_wordings[pair.original].append(pair.rewrite)
     pairs = [_varied(pair, good_wordings[pair.original], rng) for pair in corpus.train]
+    pairs += with_broken_sources(corpus.train)
     pairs += islice(edited_pairs(corpus.spare_questions, rng), _RULE_EDITS_PER_EPOCH)
     rng.shuffle(pairs)
     return pairs
@@ -98,13 +101,17 @@ def _tuning_auc(model: Any, tuning: list[Batch]) -> float:
     return roc_auc_score([pair.label == KEEP for batch in tuning for pair in batch.pairs], scores)
 
 
-def train(schedule: Schedule, corpus: Corpus, precision: str, out: Path) -> None:
+def train(schedule: Schedule, corpus: Corpus, precision: str, out: Path, further_steps: int | None) -> None:
     rng = random.Random(0)
     torch.manual_seed(0)
     base = find_model(schedule.model.base)
     tokenizer = load_tokenizer(base)
     model = load_base(base).to(getattr(torch, precision))
     add_adapter(model, schedule.rank, _FIRST_ADAPTED_LAYER)
+    learning_rate = schedule.learning_rate
+    if further_steps:
+        load_adapter(model, schedule.model.adapter)
+        learning_rate *= _FURTHER_RATE_SHARE
     model.to(best_device())
 
     steps: list[Batch] = []
@@ -112,9 +119,10 @@ def train(schedule: Schedule, corpus: Corpus, precision: str, out: Path) -> None
         epoch = list(_batched(_epoch(corpus, rng), tokenizer))
         rng.shuffle(epoch)
         steps += epoch
+    steps = steps[:further_steps]
     tuning = list(_batched(corpus.tuning, tokenizer))
     learnt = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(learnt, schedule.learning_rate, betas=(0.9, 0.99), fused=True)
+    optimizer = torch.optim.AdamW(learnt, learning_rate, betas=(0.9, 0.99), fused=True)
     rates = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / (_WARM_UP_SHARE * len(steps)), 1 - step / len(steps))
     )
@@ -143,11 +151,12 @@ def main() -> None:
     parser.add_argument(
         "--precision", choices=("bfloat16", "float32"), default="bfloat16", help="of the frozen weights"
     )
+    parser.add_argument("--further", type=int, metavar="STEPS", help="go on from the shipped adapter, at a lower rate")
     add_corpus_arguments(parser)
     arguments = parser.parse_args()
     schedule = SCHEDULES[arguments.model]
     corpus = read_corpus(arguments.vqa, arguments.chatgpt)
-    train(schedule, corpus, arguments.precision, arguments.out or schedule.model.adapter)
+    train(schedule, corpus, arguments.precision, arguments.out or schedule.model.adapter, arguments.further)
 
 
 if __name__ == "__main__":
