@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scripts.guard.pairs import DATA
 from vqagen.guard.guard import Guard
 from vqagen.guard.models import GUARD_MODELS, REASONS, find_guard_models
+from vqagen.guard.numbers import exchanges_number
 from vqagen.questions.personas import load_personas
 from vqagen.questions.text import MAX_QUESTION_CHARACTERS
 from vqagen.recipe import Recipe
@@ -68,14 +69,13 @@ KEPT = [
     ("Where is the cat?", "What is the location of the cat?"),
     ("How many drawers does the desk have?", "Count the drawers in the desk."),
     ("Is the left kidney enlarged?", "Is the kidney on the left bigger than normal?"),
-    ("Is the total above 1,200 dollars?", "Is the total more than 1200.00 dollars?"),
     ("Are there 3 kites?", "Can you see three kites?"),
     # Regional grammar and informal speech.
     ("Where is the ferry going?", "Where the ferry is going, can you tell?"),
     ("What is the farmer carrying?", "What's that farmer fella carryin'?"),
     # The source's own mistake, kept and mended.
     ("How many horse is in the barn?", "Can you tell me how many horse is in the barn?"),
-    ("How many horse is in the barn?", "How many horses are in the barn?"),
+    ("What the man is holding?", "What is the man holding?"),
 ]
 
 with (DATA / "test/known_faults.tsv").open(encoding="utf-8") as file:
@@ -117,6 +117,11 @@ def test_known_faults(verdicts, original, rewrite, label):
     verdict = verdicts[original, rewrite]
     assert verdict.keep == (label == "keep")
     assert (verdict.reason == "ungrammatical") == (label == "ungrammatical")
+
+
+def test_the_number_rule_reads_values_and_not_spellings():
+    assert not exchanges_number("Is the total above 1,200 dollars?", "Is the total more than 1200.00 dollars?")
+    assert exchanges_number("Is the total above 1,200 dollars?", "Is the total more than 1.200 dollars?")
 
 
 def test_the_personas_own_examples_pass(guard):
