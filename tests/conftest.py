@@ -98,6 +98,22 @@ def tiny_models(tmp_path_factory):
     return tiny_models.write_all(tmp_path_factory.mktemp("models"))
 
 
+@pytest.fixture(scope="session", params=["tiny", "published"])
+def chat_model_name(request, tmp_path_factory):
+    """A value for `personas.model`. Not every mirror of Hugging Face has the `small` recipe's."""
+    from tests.tiny_chat_model import write_chat_model
+    from vqagen import InputError
+    from vqagen.hub import find_model
+    from vqagen.recipe import load_recipe
+
+    if request.param == "tiny":
+        return str(write_chat_model(tmp_path_factory.mktemp("chat")))
+    try:
+        return find_model(load_recipe("small").personas.model).name
+    except InputError as error:
+        pytest.skip(str(error))
+
+
 @pytest.fixture(scope="session")
 def feature_models(tmp_path_factory):
     """Flags that give an analysis tiny models."""

@@ -7,6 +7,7 @@ from tests.llm_server import OPENERS, completion, failure, good_reply, question_
 from tests.processes import free_port, run_vqagen
 from tests.sources import lines_of, rows_of, write_vqa
 from vqagen import BuildStopped, InputError
+from vqagen.hub import find_model
 
 PERSONAS = {"question_shifts": "persona", "image_shifts": "corruption"}
 
@@ -45,16 +46,17 @@ def test_full_recipe(scheduler, tmp_path, out, llm, tiny_models, monkeypatch):
     assert llm.key.encode() not in written and llm.key not in result.stdout + result.stderr
 
 
-def test_small_recipe_on_real_models_is_the_same_on_one_worker_and_two(scheduler, tmp_path):
+def test_small_recipe_is_the_same_on_one_worker_and_two(scheduler, tmp_path, chat_model_name):
     options = {"recipe": "small", "limit": 1, "question_shifts": "translation,indian_professor,british_critic"}
-    options |= {"settings": {"rewrites.attempts": 2}, "progress": False}
+    options |= {"settings": {"rewrites.attempts": 2, "personas.model": chat_model_name}, "progress": False}
     vqagen.build("sample", out=tmp_path / "one", workers=1, **options)
     manifest = vqagen.build("sample", out=tmp_path / "two", scheduler=scheduler, **options)
     rows = rows_of(tmp_path / "one")
     assert rows == rows_of(tmp_path / "two") and len(rows) == 38
     assert {row["question_family"] for row in rows} == {"translation", "persona"}
     assert all(row["question"] != row["source_question"] for row in rows)
-    assert len(manifest["models"]["personas.model"]["revision"]) == 40
+    assert manifest["models"]["personas.model"]["revision"] == find_model(chat_model_name).revision
+    assert len(manifest["models"]["translation.forward_model"]["revision"]) == 40
 
 
 def test_everything_missing_is_named_at_once(build, out, tmp_path):

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 import torch
 
+from tests.tiny_chat_model import REWRITES
 from tests.tiny_models import ROUND_TRIPS
 from vqagen import InputError
 from vqagen.hub import find_model
@@ -11,10 +12,10 @@ from vqagen.questions.personas import load_personas
 from vqagen.questions.slots import Candidate, fill_slots
 from vqagen.questions.text import rewrite_defect
 from vqagen.questions.translation import BackTranslator
-from vqagen.recipe import TranslationSettings, load_recipe
+from vqagen.recipe import TranslationSettings
 from vqagen.records import Verdict
 
-QUESTIONS = ["Is the very tall man by the door holding an umbrella?", "Who is it?", "What color is the bus?"]
+QUESTIONS = list(REWRITES["british_professor"])
 
 
 @pytest.mark.parametrize(
@@ -79,8 +80,8 @@ def test_a_model_that_writes_nonsense_is_refused(tiny_models):
 
 
 @pytest.fixture(scope="module")
-def chat_model():
-    return LocalPersonas(find_model(load_recipe("small").personas.model), load_personas(), 1e-4, "cpu")
+def chat_model(chat_model_name):
+    return LocalPersonas(find_model(chat_model_name), load_personas(), 1e-4, "cpu")
 
 
 def test_packed_decoding_with_a_cached_prefix_equals_plain_generation(chat_model):
