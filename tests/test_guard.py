@@ -75,6 +75,7 @@ KEPT = [
     ("What is the farmer carrying?", "What's that farmer fella carryin'?"),
     # The source's own mistake, kept and mended.
     ("How many horse is in the barn?", "Can you tell me how many horse is in the barn?"),
+    ("How many horse is in the barn?", "How many horses are in the barn?"),
     ("What the man is holding?", "What is the man holding?"),
 ]
 
