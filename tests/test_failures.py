@@ -1,5 +1,6 @@
 """Whatever happens to its processes, a build ends with the rows of an unbroken one, and redoes no finished shard."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ import pytest
 import vqagen
 from tests.processes import DaskCluster, finish, run_vqagen, start_vqagen, wait_for
 from tests.sources import lines_of, photo_path, rows_of, shard_times, write_vqa
+from vqagen.stages.cluster import ClusterRequest, open_cluster
 
 SHIFTS = {"image_shifts": "corruption", "question_shifts": "none", "shard_images": 2}
 
@@ -64,6 +66,27 @@ def test_driver_is_signalled(command, out, source, scheduler, number, status):
     assert finish(driver).returncode == status
     wait_for(lambda: all(map(is_gone, family)))
     assert_resumes(command, out, source, scheduler)
+
+
+def test_a_stop_that_comes_with_the_schedulers_reply_is_not_lost(scheduler):
+    async def is_stopped():
+        async with open_cluster(ClusterRequest(scheduler, 0, []), patience=30) as cluster:
+            connection, until = cluster._client.scheduler, asyncio.Event()
+            ask = connection.identity
+
+            async def ask_then_stop(**options):
+                reply = await ask(**options)
+                asyncio.get_running_loop().call_soon(watching.cancel)
+                # So that a watch which misses the stop fails this test, and does not hang it.
+                asyncio.get_running_loop().call_later(0.5, until.set)
+                return reply
+
+            connection.identity = ask_then_stop
+            watching = asyncio.create_task(cluster.watch(until, lock_is_held=lambda: True))
+            await asyncio.wait([watching])
+            return watching.cancelled()
+
+    assert asyncio.run(is_stopped())
 
 
 def test_status_and_a_second_build_while_one_runs(command, out):

@@ -105,7 +105,9 @@ class Cluster:
 
     async def _workers(self) -> list[dict[str, Any]]:
         try:
-            identity = await asyncio.wait_for(self._client.scheduler.identity(n_workers=-1), _SCHEDULER_SECONDS)
+            # In Python 3.11, `wait_for` loses a cancellation that comes with the reply, and the build would never stop.
+            async with asyncio.timeout(_SCHEDULER_SECONDS):
+                identity = await self._client.scheduler.identity(n_workers=-1)
         except (OSError, AttributeError, RuntimeError) as error:
             raise _scheduler_lost() from error
         return list(identity["workers"].values())
@@ -146,7 +148,8 @@ class Cluster:
         last_served: dict[str | None, float] = {}
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(until.wait(), 1)
+                async with asyncio.timeout(1):
+                    await until.wait()
                 return
             if not lock_is_held():
                 raise BuildStopped("Another build has taken over the output folder.")
