@@ -100,18 +100,19 @@ def tiny_models(tmp_path_factory):
 
 @pytest.fixture(scope="session", params=["tiny", "published"])
 def chat_model_name(request, tmp_path_factory):
-    """A value for `personas.model`. Not every mirror of Hugging Face has the `small` recipe's."""
+    """A value for `personas.model`. Not every mirror of Hugging Face has the default chat model."""
     from tests.tiny_chat_model import write_chat_model
     from vqagen import InputError
     from vqagen.hub import find_model
-    from vqagen.recipe import load_recipe
+    from vqagen.recipe import DEFAULT_CHAT_MODEL
 
     if request.param == "tiny":
         return str(write_chat_model(tmp_path_factory.mktemp("chat")))
     try:
-        return find_model(load_recipe("small").personas.model).name
+        find_model(DEFAULT_CHAT_MODEL)
     except InputError as error:
         pytest.skip(str(error))
+    return DEFAULT_CHAT_MODEL
 
 
 @pytest.fixture(scope="session")

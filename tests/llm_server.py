@@ -10,11 +10,12 @@ from vqagen.questions.personas import load_personas
 
 _GREETINGS = "Hey,|Hi,|Hello,|Yo,|Oi,|Sir,|Excuse me,|Please tell me,|Sorry,|I wonder,|Teacher,|Okay,|Well,|Mate,|Um,"
 OPENERS = dict(zip(load_personas(), _GREETINGS.split("|"), strict=True))
+_NAMES = {persona.description: name for name, persona in load_personas().items()}
 
 
 def completion(content, finish="stop", refusal=None):
     message = {"role": "assistant", "content": content, "refusal": refusal}
-    usage = {"prompt_tokens": 700, "completion_tokens": 300}
+    usage = {"prompt_tokens": 550, "completion_tokens": 160}
     return 200, {"choices": [{"index": 0, "finish_reason": finish, "message": message}], "usage": usage}, {}
 
 
@@ -27,10 +28,18 @@ def question_in(body):
     return json.loads(content).get("question") if content.startswith("{") else content
 
 
+def personas_in(body):
+    """Each key of the reply that is asked for, with its persona's name."""
+    speakers = re.findall(r"^- (\d+): (.*)", body["messages"][0]["content"], re.MULTILINE)
+    return {key: _NAMES.get(description) for key, description in speakers}
+
+
 def rewrites_for(body):
     question = question_in(body)
-    names = re.findall(r"^- (\w+):", body["messages"][0]["content"], re.MULTILINE)
-    return {name: f"{OPENERS.get(name, 'Ahem,')} {question[0].lower()}{question[1:]}" for name in names}
+    return {
+        key: f"{OPENERS.get(name, 'Ahem,')} {question[0].lower()}{question[1:]}"
+        for key, name in personas_in(body).items()
+    }
 
 
 def good_reply(body):

@@ -1,6 +1,15 @@
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from PIL import Image
 from rich.progress import Progress as Bars
 
+import vqagen
+from tests.llm_server import good_reply, question_in
+from tests.processes import wait_for
 from vqagen.progress import show_progress
+from vqagen.shards.inspection import status
 
 
 def test_the_rate_counts_the_wait_before_a_burst(capsys, monkeypatch):
@@ -11,3 +20,35 @@ def test_the_rate_counts_the_wait_before_a_burst(capsys, monkeypatch):
         for clock[0] in (1190, 1200):
             progress.advance("personas", 24)
     assert "2.4/min 0:20:00" in capsys.readouterr().err
+
+
+def test_status_counts_rewritten_questions_before_any_batch_is_done(scheduler, tmp_path, out, llm, cli):
+    rows = [f"{number}.png,Is it number {number}?,yes" for number in range(14)]
+    for number in range(14):
+        Image.new("RGB", (8, 8)).save(tmp_path / f"{number}.png")
+    (tmp_path / "rows.csv").write_text("\n".join(["image,question,answer", *rows]))
+    release = threading.Event()
+
+    def respond(body):
+        if question_in(body) == "Is it number 9?":
+            release.wait(120)
+        return good_reply(body)
+
+    llm.respond = respond
+    options = {"image_shifts": "contrast", "question_shifts": "british_critic", "llm_url": llm.url, "progress": False}
+    options |= {"settings": {"guard.enabled": False}, "scheduler": scheduler}
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(vqagen.build, "table", tmp_path / "rows.csv", out, **options)
+        try:
+            wait_for(lambda: (out / "manifest.json").exists() and personas_done(out) >= 6)
+            assert re.search(
+                r"running: 0 of 1 shards.*personas: (6|8|12) of 14 questions", cli("status", out).out, re.S
+            )
+        finally:
+            release.set()
+        running.result()
+    assert status(out)["stages"] == {}
+
+
+def personas_done(out):
+    return status(out)["stages"].get("personas", {}).get("done", 0)

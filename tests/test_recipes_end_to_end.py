@@ -3,7 +3,7 @@ import json
 import pytest
 
 import vqagen
-from tests.llm_server import OPENERS, completion, failure, good_reply, question_in, rewrites_for
+from tests.llm_server import OPENERS, completion, failure, good_reply, personas_in, question_in, rewrites_for
 from tests.processes import free_port, run_vqagen
 from tests.sources import lines_of, rows_of, write_vqa
 from vqagen import BuildStopped, InputError
@@ -46,17 +46,46 @@ def test_full_recipe(scheduler, tmp_path, out, llm, tiny_models, monkeypatch):
     assert llm.key.encode() not in written and llm.key not in result.stdout + result.stderr
 
 
-def test_small_recipe_is_the_same_on_one_worker_and_two(scheduler, tmp_path, chat_model_name):
-    options = {"recipe": "small", "limit": 1, "question_shifts": "translation,indian_professor,british_critic"}
-    options |= {"settings": {"rewrites.attempts": 2, "personas.model": chat_model_name}, "progress": False}
+def test_small_recipe_is_the_same_on_one_worker_and_two(scheduler, tmp_path):
+    options = {"recipe": "small", "limit": 1, "progress": False}
     vqagen.build("sample", out=tmp_path / "one", workers=1, **options)
     manifest = vqagen.build("sample", out=tmp_path / "two", scheduler=scheduler, **options)
     rows = rows_of(tmp_path / "one")
     assert rows == rows_of(tmp_path / "two") and len(rows) == 38
     assert {row["question_family"] for row in rows} == {"translation", "persona"}
     assert all(row["question"] != row["source_question"] for row in rows)
-    assert manifest["models"]["personas.model"]["revision"] == find_model(chat_model_name).revision
+    assert manifest["strength"]["families"]["persona"]["wrappers"] < 0.5
+    assert "personas.model" not in manifest["models"]
     assert len(manifest["models"]["translation.forward_model"]["revision"]) == 40
+
+
+def test_a_users_chat_model_writes_every_persona_and_cannot_be_swapped_mid_build(scheduler, out, chat_model_name):
+    options = {"recipe": "small", "limit": 1, "image_shifts": "fog", "scheduler": scheduler, "progress": False}
+    options |= {"question_shifts": "indian_professor,british_critic", "out": out}
+    manifest = vqagen.build("sample", settings={"personas.model": chat_model_name}, **options)
+    assert {row["question_family"] for row in rows_of(out)} == {"persona"}
+    assert manifest["models"]["personas.model"]["revision"] == find_model(chat_model_name).revision
+    assert "personas.embedded" not in manifest["models"]
+    with pytest.raises(InputError, match=r"personas.model was .* and is now embedded"):
+        vqagen.build("sample", **options)
+
+
+def test_a_users_own_persona_goes_to_a_chat_model_aloud(build, out, tmp_path, chat_model_name, monkeypatch, caplog):
+    monkeypatch.setattr("vqagen.stages.requirements.DEFAULT_CHAT_MODEL", chat_model_name)
+    (tmp_path / "mine.toml").write_text('[personas.sailor]\ndescription = "a sailor"')
+    settings = {"personas.file": tmp_path / "mine.toml", "rewrites.attempts": 1}
+    manifest = build(recipe="small", question_shifts="sailor,american_professor", settings=settings)
+    assert manifest["models"].keys() >= {"personas.model", "personas.embedded"}
+    assert f"so {find_model(chat_model_name).name} writes sailor" in caplog.text
+    tried = lines_of(out / "records/rewrites/persona-00000.jsonl")
+    assert {line["shift"] for line in tried} == {"sailor", "american_professor"}
+
+
+def test_a_prompts_example_never_comes_back_even_with_the_guard_off(build, out, llm):
+    llm.respond = lambda body: completion(body["messages"][len(llm.requests) % 2 + 1]["content"].upper())
+    manifest = build(llm_url=llm.url, question_shifts="british_critic", settings={"guard.enabled": False})
+    assert manifest["acceptance"]["british_critic"]["rejections"].keys() == {"prompt_example"}
+    assert {row["question_shift"] for row in rows_of(out)} == {"none"}
 
 
 def test_everything_missing_is_named_at_once(build, out, tmp_path):
@@ -73,7 +102,8 @@ def test_everything_missing_is_named_at_once(build, out, tmp_path):
 def test_rejected_slots_reuse_an_accepted_rewrite_or_say_none(build, out, llm):
     def respond(body):
         found = rewrites_for(body)
-        drifted = found if question_in(body) == "Is it raining?" else {"indian_critic"} & found.keys()
+        critics = [key for key, name in personas_in(body).items() if name == "indian_critic"]
+        drifted = found if question_in(body) == "Is it raining?" else critics
         return completion(json.dumps(found | dict.fromkeys(drifted, "Why is this sport so popular?")))
 
     llm.respond = respond

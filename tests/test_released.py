@@ -66,7 +66,7 @@ def test_unfinished_rewrites_stay_and_the_new_guard_checks_the_rest(v1, resume_r
     assert (earlier["models"], earlier["fingerprint"]) == (released["models"], released["fingerprint"])
     assert manifest["models"].keys() == {"guard.quick", "guard.entailment"}
     assert all(0.6 <= line["score"] < 1 for line in lines_of(out / "records/rewrites/persona-00001.jsonl"))
-    assert "More than one guard" in (out / "README.md").read_text()
+    assert "More than one version of vqagen" in (out / "README.md").read_text()
     assert cli("verify", out).out == "ok: 2 shards, 4 rows\n"
 
 
@@ -76,8 +76,32 @@ def test_a_remade_shard_is_no_longer_listed_as_earlier_and_the_change_is_said_on
     (v1 / "unfinished_rewrites/data/train-00000.parquet").unlink()
     [earlier] = resume_rewrites()["made_earlier"]
     assert (earlier["shards"], earlier["rewrites"]) == ([], ["persona-00000.jsonl"])
-    assert caplog.text.count("begun with another guard") == 1
+    assert caplog.text.count("begun with an earlier version of the guard and the rewriters") == 1
     assert "made_earlier" not in resume_rewrites(overwrite=True)
+
+
+def test_a_persona_of_the_users_own_still_may_not_change(v1, resume_rewrites):
+    (v1 / "mine.toml").write_text('[personas.british_critic]\ndescription = "another critic"')
+    settings = {"output.image_format": "png", "rewrites.batch_texts": 1, "personas.file": v1 / "mine.toml"}
+    with pytest.raises(vqagen.InputError, match="the persona british_critic changed"):
+        resume_rewrites(settings=settings)
+
+
+def test_an_unfinished_small_build_goes_on_with_the_embedded_rewriter(v1, scheduler, cli):
+    out = v1 / "unfinished_small"
+    kept = [out / "data/train-00000.parquet", out / "records/rewrites/persona-00000.jsonl"]
+    before = [path.read_bytes() for path in kept]
+    options = {"image_shifts": "brightness,contrast", "question_shifts": "translation_1,british_professor"}
+    options |= {"settings": {"output.image_format": "png", "rewrites.batch_texts": 1}, "shard_images": 1}
+    manifest = vqagen.build("table", v1 / "source/rows.csv", out, recipe="small", scheduler=scheduler, **options)
+
+    assert [path.read_bytes() for path in kept] == before
+    [earlier] = manifest["made_earlier"]
+    assert earlier["shards"] == ["train-00000"] and "SmolLM2" in earlier["models"]["personas.model"]["name"]
+    assert "personas.embedded" in manifest["models"] and "personas.model" not in manifest["models"]
+    assert manifest["strength"]["shifts"]["british_professor"]["rewrites"] == 1
+    assert "Might I enquire" not in (out / "records/rewrites/persona-00001.jsonl").read_text()
+    assert cli("verify", out).out == "ok: 2 shards, 4 rows\n"
 
 
 def test_half_trained_model(v1, cli):

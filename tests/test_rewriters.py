@@ -2,16 +2,19 @@ import asyncio
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.tiny_chat_model import REWRITES
 from tests.tiny_models import ROUND_TRIPS
 from vqagen import InputError
 from vqagen.hub import find_model
+from vqagen.questions.form import changes_form
 from vqagen.questions.local_personas import LocalPersonas
 from vqagen.questions.personas import load_personas
 from vqagen.questions.slots import Candidate, fill_slots
-from vqagen.questions.text import rewrite_defect
-from vqagen.questions.translation import BackTranslator
+from vqagen.questions.text import rewrite_defect, wording
+from vqagen.questions.translation import load_back_translators
 from vqagen.recipe import TranslationSettings
 from vqagen.records import Verdict
 
@@ -42,33 +45,93 @@ def fill(shifts, rounds, attempts):
     async def check(pairs):
         return [Verdict(False, 0, "bad") if "bad" in rewrite else Verdict(True, 1, None) for _, rewrite in pairs]
 
-    outcomes = asyncio.run(fill_slots({"Is it?": shifts}, propose, check, attempts))
+    outcomes = asyncio.run(fill_slots({"Is the big dog asleep?": shifts}, propose, check, attempts))
     return [(outcome.shift, outcome.rewrite, outcome.reason) for outcome in outcomes], asked
 
 
-def test_translations_fill_slots_in_order_with_distinct_wordings():
-    candidates = [Candidate(text) for text in ("is it", "One?", "ONE!", "bad", "Two?", "Three?")]
-    outcomes, asked = fill(["t1", "t2"], [candidates], attempts=3)
-    assert outcomes == [("t1", "is it", "copy"), ("t1", "One?", None), ("t2", "bad", "bad"), ("t2", "Two?", None)]
+def round_trips(*texts, shifts=("t1", "t2"), pivot="fr"):
+    return [Candidate(text, shifts, pivot=pivot) for text in texts]
+
+
+def test_round_trips_are_chosen_for_variety_among_those_that_pass():
+    likeliest_first = round_trips(
+        "is the big dog asleep",
+        "Is the big dog asleep now?",
+        "Is the large dog asleep?",
+        "IS THE LARGE DOG ASLEEP!",
+        "Is this large dog sleeping?",
+        "Is this large dog sleeping now?",
+        "Something bad?",
+    )
+    outcomes, asked = fill(["t1", "t2"], [likeliest_first], attempts=3)
+    assert outcomes == [
+        ("t1", "is the big dog asleep", "copy"),
+        ("t1", "Something bad?", "bad"),
+        ("t1", "Is this large dog sleeping now?", None),
+        ("t2", "Is the large dog asleep?", None),
+    ]
     assert asked == [["t1", "t2"]]
 
 
+def test_a_slot_takes_only_its_own_pivots_round_trips():
+    french = round_trips("One?", "Two?", "Three?", shifts=("t1", "t3"))
+    german = round_trips("One?", shifts=("t2",), pivot="de")
+    outcomes, asked = fill(["t1", "t2", "t3"], [french + german, []], attempts=2)
+    assert outcomes == [("t1", "One?", None), ("t2", "One?", "duplicate"), ("t3", "Two?", None)]
+    assert asked[1] == ["t2"]
+
+
+def test_a_persona_takes_a_wrapper_only_if_nothing_else_passes():
+    texts = ("Say, is the big dog asleep?", "Is it bad?", "Is the big dog sleeping?", "Does the large dog sleep?")
+    candidates = [Candidate(text, ("a",)) for text in texts]
+    assert fill(["a"], [candidates], attempts=1)[0][-1] == ("a", texts[2], None)
+    assert fill(["a"], [candidates[:2]], attempts=1)[0] == [("a", texts[1], "bad"), ("a", texts[0], None)]
+
+
 def test_only_rejected_slots_are_retried_and_not_for_ever():
-    first = [Candidate("One?", "a"), Candidate("one", "b"), Candidate("bad", "c")]
-    outcomes, asked = fill(["a", "b", "c"], [first, [Candidate("Two?", "b"), Candidate("bad too", "c")]], attempts=2)
+    first = [Candidate("One?", ("a",)), Candidate("one", ("b",)), Candidate("bad", ("c",))]
+    second = [Candidate("Two?", ("b",)), Candidate("bad too", ("c",))]
+    outcomes, asked = fill(["a", "b", "c"], [first, second], attempts=2)
     assert asked == [["a", "b", "c"], ["b", "c"]]
     assert [reason for _, _, reason in outcomes] == [None, "duplicate", "bad", None, "bad"]
 
 
+@given(st.lists(st.tuples(st.sampled_from(["a?", "b?", "A", "bad", "", "c d?"]), st.sampled_from(["fr", "de"]))))
+def test_any_round_trips_fill_each_slot_at_most_once_with_distinct_wordings(offered):
+    shifts = {"fr": ("t1", "t3"), "de": ("t2",)}
+    candidates = [Candidate(text, shifts[pivot], pivot=pivot) for text, pivot in offered]
+    outcomes, _ = fill(["t1", "t2", "t3"], [candidates[:4], candidates[4:]], attempts=2)
+    accepted = [(shift, wording(text)) for shift, text, reason in outcomes if reason is None]
+    assert len({shift for shift, _ in accepted}) == len({text for _, text in accepted}) == len(accepted)
+    assert {text for _, text in accepted} <= {"a", "b", "cd"}
+
+
+@pytest.mark.parametrize(
+    ("question", "round_trip", "is_changed"),
+    [
+        ("Is the bus stopped?", "The bus is stopped?", True),
+        ("How many trees are there?", "How many trees there are?", True),
+        ("What room is this?", "What room?", True),
+        ("What beer are they drinking?", "What beer do they drink?", True),
+        ("Could this be a shop?", "Is this a shop?", True),
+        ("What color is the sign?", "What's the colour of the sign?", False),
+        ("Is there a child in the bus?", "Is a child inside the bus?", False),
+        ("Name the fruit.", "Name this fruit.", False),
+    ],
+)
+def test_changes_of_form(question, round_trip, is_changed):
+    assert changes_form(question, round_trip) == is_changed
+
+
 def marian(folder, backward="fr-en", **settings):
-    models = (find_model(str(folder / name)) for name in ("en-fr", backward))
-    return BackTranslator(*models, TranslationSettings(**settings), "cpu")
+    models = {"translation.forward_model": "en-fr", "translation.backward_model": backward}
+    models = {role: find_model(str(folder / name)) for role, name in models.items()}
+    return load_back_translators(models, TranslationSettings(**settings), "cpu")["fr"]
 
 
 @pytest.mark.parametrize("engine", ["transformers", "ctranslate2"])
 def test_marian_round_trips(tiny_models, engine):
     translator = marian(tiny_models, engine=engine)
-    translator.check()
     found = translator.candidates(list(ROUND_TRIPS), attempt=0)
     for (_, taught), candidates in zip(ROUND_TRIPS.values(), found, strict=True):
         assert set(taught) <= set(candidates)
@@ -76,7 +139,7 @@ def test_marian_round_trips(tiny_models, engine):
 
 def test_a_model_that_writes_nonsense_is_refused(tiny_models):
     with pytest.raises(InputError, match="turned 'Where is the red house"):
-        marian(tiny_models, "untrained").check()
+        marian(tiny_models, "untrained")
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""A tiny chat model of the `small` recipe's class, taught a few persona rewrites."""
+"""A tiny chat model of the default one's class, taught a few persona rewrites."""
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypedDict, TypeVar
 
 from rich import progress as bars
 from rich.console import Console
@@ -35,6 +35,12 @@ class _Rate(bars.ProgressColumn):
         return f"{unit}, {speed:.1f}/s" if speed >= 1 else f"{unit}, {speed * 60:.1f}/min"
 
 
+class StageProgress(TypedDict):
+    done: int
+    total: int
+    unit: str
+
+
 class Progress:
     """Bars on a terminal, and a line now and then in a log."""
 
@@ -57,6 +63,12 @@ class Progress:
         if due and not (self._display.disable or self._display.console.is_terminal):
             self._display.console.print(self._display.get_renderable())
             self._last_line = time.monotonic()
+
+    def stages(self) -> dict[str, StageProgress]:
+        return {
+            name: StageProgress(done=int(task.completed), total=int(task.total or 0), unit=task.fields["unit"])
+            for name, task in self._stages.items()
+        }
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Typed settings, and how they are read from a recipe file and `--set`."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,6 +14,9 @@ from vqagen.paths import shipped
 
 BUILT_IN_RECIPES = ("full", "small")
 DEFAULT_LLM = "gpt-6-luna"
+EMBEDDED = "embedded"
+DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
+_MOST_PIVOTS = 4
 
 
 def as_list(value: Any) -> Any:
@@ -28,6 +32,15 @@ def _endpoint(url: str) -> str:
     if "@" in parts.netloc or parts.query:
         raise ValueError("the URL is recorded in the manifest, so put credentials in OPENAI_API_KEY instead")
     return url.rstrip("/")
+
+
+def _pivots(value: Any) -> str:
+    codes = as_list(value)
+    if not (isinstance(codes, list | tuple) and codes and all(re.fullmatch(r"[A-Za-z][\w-]*", str(c)) for c in codes)):
+        raise ValueError("give a language code such as fr, or several such as fr,de")
+    if len(set(codes)) < len(codes) or "en" in codes or len(codes) > _MOST_PIVOTS:
+        raise ValueError(f"give at most {_MOST_PIVOTS} languages, each once, and not en")
+    return ",".join(codes)
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
@@ -80,18 +93,24 @@ class StyleSettings(Settings):
 
 
 class TranslationSettings(Settings):
-    pivot: str = "fr"
+    pivot: Annotated[str, BeforeValidator(_pivots)] = "fr"
     forward_model: str = "Helsinki-NLP/opus-mt-en-{pivot}"
     backward_model: str = "Helsinki-NLP/opus-mt-{pivot}-en"
     beams: int = Field(default=4, ge=2, le=16)
     engine: Literal["auto", "ctranslate2", "transformers"] = "auto"
     int8: bool = True
+    certainty: float = Field(default=0.99, ge=0, lt=1)
+
+    @property
+    def pivots(self) -> list[str]:
+        return self.pivot.split(",")
 
 
 class PersonaSettings(Settings):
     backend: Literal["openai", "local"] = "openai"
-    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model: str = EMBEDDED
     temperature: float = Field(default=0.7, gt=0, le=2)
+    certainty: float = Field(default=0.95, ge=0, lt=1)
     file: Annotated[str | None, Unsettable] = None
 
 
@@ -195,7 +214,7 @@ def _with_absolute_paths(settings: Mapping[str, Any], base: Path) -> dict[str, A
     """Workers have their own working folder, so a setting that names a file is made absolute."""
 
     def resolve(key: str, value: Any) -> Any:
-        if not isinstance(value, str | Path) or value in ("", "none", "null", "published", "compact"):
+        if not isinstance(value, str | Path) or value in ("", "none", "null", "published", "compact", EMBEDDED):
             return value
         path = base / Path(value).expanduser()
         names_source_file = key in ("source.images", "source.annotations") and "://" not in str(value)

@@ -59,3 +59,5 @@ class Rewrite(NamedTuple):
     rewrite: str
     score: float
     reason: str | None
+    pivot: str | None = None
+    """The language that a back-translation went through."""

@@ -11,11 +11,11 @@ from vqagen.images.codec import BadPhoto, Pixels, decode
 from vqagen.images.corruptions.catalog import CORRUPTIONS, EXTRA_CORRUPTIONS
 from vqagen.paths import shipped
 from vqagen.questions.personas import load_personas
+from vqagen.questions.pivots import TRANSLATIONS, routes
 from vqagen.recipe import Recipe
 from vqagen.records import NONE
 
 BUILT_IN_STYLES = ("dramatic", "art", "watercolor", "cartoon")
-TRANSLATIONS = tuple(f"translation_{number}" for number in range(1, 5))
 IMAGE_FAMILIES, QUESTION_FAMILIES = ("corruption", "style"), ("translation", "persona", "custom")
 HELD_BACK_IMAGE_SHIFTS = frozenset(
     {"glass_blur", "jpeg_compression", "impulse_noise", "frost", "elastic_transform", "watercolor", "cartoon"}
@@ -90,11 +90,21 @@ def _choose(kind: str, words: Sequence[str], shifts: list[Shift]) -> list[Shift]
     return [shift for shift in shifts if shift.name in words or (shift.in_all and {"all", shift.family} & set(words))]
 
 
+def _check_pivots_are_used(recipe: Recipe, translations: set[str]) -> None:
+    for route in routes(recipe.translation):
+        if translations and translations.isdisjoint(route.shifts):
+            raise InputError(
+                f"No chosen shift goes through {route.pivot}. "
+                f"Add {route.shifts[0]} to --question-shifts, or take {route.pivot} out of translation.pivot."
+            )
+
+
 def select_shifts(recipe: Recipe, split: str | None = None) -> Selection:
     """The chosen shifts in a fixed order; with `split`, those that the protocol allows in it."""
     available = all_shifts(recipe)
     images = _choose("image", recipe.image_shifts, available.images)
     questions = _choose("question", recipe.question_shifts, available.questions)
+    _check_pivots_are_used(recipe, {shift.name for shift in questions if shift.family == "translation"})
     if split is None or recipe.protocol == "all":
         return Selection(images, questions)
 

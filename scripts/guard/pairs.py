@@ -1,19 +1,17 @@
 """The guard's labelled pairs, split by question so that no question is on two sides."""
 
 import argparse
-import csv
-import gzip
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from scripts.vqa_questions import question_text, read_rows, vqa_questions
 from vqagen.hashing import derive_seed, digest
 from vqagen.questions.text import tidy, wording
 
 DATA = Path(__file__).with_name("data")
 KEEP, UNSURE, DRIFT = "keep", "unsure", "drift"
-_VQA_PREFIX = "vqa:"
 _TUNING_ONE_IN = 14
 
 
@@ -42,23 +40,11 @@ def pair_key(original: str, rewrite: str) -> str:
     return digest(wording(original), wording(rewrite))[:12]
 
 
-def _vqa_questions(folder: Path, split: str) -> dict[str, str]:
-    [path] = folder.glob(f"v2_OpenEnded_mscoco_{split}2014_questions.json*")
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-        return {f"{_VQA_PREFIX}{row['question_id']}": row["question"] for row in json.load(file)["questions"]}
-
-
-def _rows(path: Path) -> Iterator[dict[str, str]]:
-    with path.open(encoding="utf-8", newline="") as file:
-        yield from csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
-
-
 def _written_pairs(part: str, vqa: dict[str, str]) -> Iterator[Pair]:
     for path in sorted((DATA / part).glob("*.tsv")):
-        for row in _rows(path):
-            question = vqa[row["question"]] if row["question"].startswith(_VQA_PREFIX) else row["question"]
+        for row in read_rows(path):
             yield Pair(
-                original=tidy(question),
+                original=tidy(question_text(row["question"], vqa)),
                 rewrite=tidy(row["rewrite"]),
                 label=row["label"],
                 kind=row["kind"],
@@ -70,7 +56,7 @@ def _written_pairs(part: str, vqa: dict[str, str]) -> Iterator[Pair]:
 
 def _chatgpt_pairs(part: str, files: list[Path]) -> Iterator[Pair]:
     """These rewrites are not ours to ship, so the labels name them by a hash."""
-    labels = {row["pair"]: row for row in _rows(DATA / f"chatgpt_{part}_labels.tsv")}
+    labels = {row["pair"]: row for row in read_rows(DATA / f"chatgpt_{part}_labels.tsv")}
     for path in files:
         for record in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
             original, rewrite = tidy(record["original"]), tidy(record["rewrite"])
@@ -85,8 +71,8 @@ def _is_for_tuning(question: str) -> bool:
 
 
 def read_corpus(vqa_folder: Path, chatgpt_files: list[Path]) -> Corpus:
-    train_questions = _vqa_questions(vqa_folder, "train")
-    vqa = train_questions | _vqa_questions(vqa_folder, "val")
+    train_questions = vqa_questions(vqa_folder, "train")
+    vqa = train_questions | vqa_questions(vqa_folder, "val")
     test = [*_written_pairs("test", vqa), *_chatgpt_pairs("test", chatgpt_files)]
     held_out = {wording(pair.original) for pair in test}
     others = [*_written_pairs("train", vqa), *_chatgpt_pairs("train", chatgpt_files)]

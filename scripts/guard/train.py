@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import torch
 from sklearn.metrics import roc_auc_score
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from scripts.guard.adapter import add_adapter, load_adapter, save_adapter
 from scripts.guard.broken_sources import with_broken_sources
 from scripts.guard.edits import edited_pairs
 from scripts.guard.pairs import KEEP, Corpus, Pair, add_corpus_arguments, read_corpus
+from scripts.low_rank import adapt_linear_layers, load_adapter, save_adapter
 from vqagen.guard.models import CAREFUL, QUICK, REASONS, GuardModel
 from vqagen.guard.network import Logits, batches, encode, forward, load_base
 from vqagen.hub import best_device, find_model, load_tokenizer
@@ -45,6 +45,19 @@ SCHEDULES = {
     "quick": Schedule(QUICK, rank=48, learning_rate=7e-4, epochs=3),
     "careful": Schedule(CAREFUL, rank=32, learning_rate=4e-4, epochs=2),
 }
+
+
+class _Head(nn.Linear):
+    """Stays in float32 when the model is not, since half precision would lose its small updates."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(inputs.float())
+
+
+def _add_adapter(model: Any, rank: int) -> None:
+    for part in (*model.deberta.encoder.layer[_FIRST_ADAPTED_LAYER:], model.pooler):
+        adapt_linear_layers(part, rank)
+    model.classifier = _Head(model.classifier.in_features, model.classifier.out_features)
 
 
 def _varied(pair: Pair, good_wordings: list[str], rng: random.Random) -> Pair:
@@ -107,7 +120,7 @@ def train(schedule: Schedule, corpus: Corpus, precision: str, out: Path, further
     base = find_model(schedule.model.base)
     tokenizer = load_tokenizer(base)
     model = load_base(base).to(getattr(torch, precision))
-    add_adapter(model, schedule.rank, _FIRST_ADAPTED_LAYER)
+    _add_adapter(model, schedule.rank)
     learning_rate = schedule.learning_rate
     if further_steps:
         load_adapter(model, schedule.model.adapter)

@@ -10,10 +10,11 @@ from vqagen.analysis import fidelity, wording
 from vqagen.analysis.features import Extractor, image_extractor, inception_extractor, text_extractor
 from vqagen.analysis.mmd import PERMUTATIONS, median_distance, paired_mmd, two_sample_mmd
 from vqagen.analysis.sample import KINDS, Sample
-from vqagen.corpus import Corpus
+from vqagen.corpus import Built, Corpus
 from vqagen.errors import InputError
 from vqagen.recipe import AnalysisSettings
 from vqagen.records import NONE
+from vqagen.shards.strength import dataset_strength
 
 KERNEL = "exp(-d^2 / 2s^2), where s is the median distance between clean features"
 _LEAST_DEVIATION = 0.25
@@ -110,7 +111,7 @@ def _by(sample: Sample, column: str, at: np.ndarray, measure: Callable[[np.ndarr
     return {name: measure(at[values == name]) for name in sorted(set(values.tolist()) - {NONE, "None"})}
 
 
-def analyze(corpus: Corpus, settings: AnalysisSettings, size: int, seed: int, against: list[Corpus]) -> dict[str, Any]:
+def analyze(corpus: Built, settings: AnalysisSettings, size: int, seed: int, against: list[Corpus]) -> dict[str, Any]:
     not_computed: dict[str, str] = {}
     extractors = _extractors(settings, not_computed)
     if not wording.has_wordnet():
@@ -132,6 +133,8 @@ def analyze(corpus: Corpus, settings: AnalysisSettings, size: int, seed: int, ag
         "by_image_shift": _by(sample, "image_shift", image_rows, measures.images),
         "by_severity": _by(sample, "severity", image_rows, measures.images),
         "by_question_shift": _by(sample, "question_shift", question_rows, measures.questions),
+        "strength": dataset_strength(corpus.dataset, corpus.manifest),
+        "acceptance": corpus.manifest.get("acceptance", {}),
         "models": names | {"fidelity": names.get("inception", names.get("image"))},
         "method": {"kernel": KERNEL, "bandwidths": measures.bandwidths, "permutations": PERMUTATIONS},
         "not_computed": not_computed,

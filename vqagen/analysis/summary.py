@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from vqagen.shards.strength import strength_table
 from vqagen.tables import Table
 
 _FIDELITY = {
@@ -49,6 +50,7 @@ def analysis_tables(report: dict[str, Any]) -> list[Table]:
     ]
     header = ["question shift", "questions", "MMD semantic", "MMD syntactic", "BLEU-1", "BLEU-4", "METEOR", "words"]
     tables.append(Table("By question shift", header, rows, 3))
+    tables.append(strength_table(report["strength"], report["acceptance"]))
     for kind, matrix in report.get("gaps", {}).items():
         rows = [[name, *((gaps.get(other) or {}).get("mmd") for other in matrix)] for name, gaps in matrix.items()]
         tables.append(Table(f"Gaps in {kind} ({feature_model(report, kind)})", ["dataset", *matrix], rows, 4))

@@ -51,12 +51,15 @@ def analyze(
     """Measure how far a dataset has shifted: MMD, BLEU, METEOR, diversity, FID."""
     from vqagen.analysis.summary import analysis_tables
     from vqagen.corpus import Built, open_corpus
+    from vqagen.questions.strength import wrapper_warnings
     from vqagen.tables import check_format, render
 
     check_format(table_format)
     others = [open_corpus(spec, allow_incomplete) for spec in against or ()]
     found = _analysis(Built(dataset, split, allow_incomplete), assignments, sample, seed, others)
     print(json.dumps(found, indent=1) if as_json else render(analysis_tables(found), table_format).rstrip("\n"))
+    for warning in wrapper_warnings(found["strength"]):
+        print(warning, file=sys.stderr)
     for measure, reason in found["not_computed"].items():
         print(f"Not computed: {measure}. {reason}", file=sys.stderr)
 

@@ -73,6 +73,20 @@ def build(
         print("\n".join(_summary(result, out, time.monotonic() - started)))
 
 
+def _rewrite_lines(manifest: dict[str, Any]) -> list[str]:
+    # A build that the first release completed has no such figures.
+    strength = manifest.get("strength", {}).get("shifts", {})
+    lines = [f"  {'Question shift':<35}accepted  wrappers  commonest opening  word distance  main rejects"]
+    for shift, figures in manifest["acceptance"].items():
+        measures = ""
+        if shift in strength:
+            measures = "{wrappers:>10.0%}{commonest_opening:>19.0%}{word_distance:>15.2f}".format(**strength[shift])
+        reasons = ", ".join(f"{reason} {count}" for reason, count in list(figures["rejections"].items())[:2])
+        lines.append(f"  {shift:<35}{figures['rate']:>8.0%}{measures:<44}  {reasons}".rstrip())
+    rewrites = sum(figures["accepted"] for figures in manifest["acceptance"].values())
+    return [*lines, f"Distinct rewrites a question: {rewrites / manifest['counts']['questions']:.1f}."]
+
+
 def _summary(manifest: dict[str, Any], out: str, seconds: float) -> list[str]:
     from rich.filesize import decimal
 
@@ -83,10 +97,7 @@ def _summary(manifest: dict[str, Any], out: str, seconds: float) -> list[str]:
         f"photos, {decimal(counts['bytes'])}, in {seconds:.0f} s."
     ]
     if acceptance:
-        lines.append("Questions with an accepted rewrite, by shift:")
-        for shift, figures in acceptance.items():
-            reasons = ", ".join(f"{reason} {count}" for reason, count in list(figures["rejections"].items())[:2])
-            lines.append(f"  {shift:<35}{figures['rate']:>5.0%}  {reasons and f'rejects: {reasons}'}".rstrip())
+        lines += _rewrite_lines(manifest)
         if unshifted := counts["question_shifts"].get("none"):
             lines.append(f"{unshifted:,} rows keep the source question, since none of its rewrites was accepted.")
     if risks := counts["answer_risks"]:

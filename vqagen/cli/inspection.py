@@ -16,7 +16,8 @@ def status(out: Out, as_json: AsJson = False) -> None:
         f"{found['state']}: {found['shards']:,} of {found['planned_shards']:,} shards, "
         f"{found['rows']:,} of {found['planned_rows']:,} planned rows, {decimal(found['bytes'])}"
     )
-    print(json.dumps(found) if as_json else line)
+    stages = [f"  {name}: {s['done']:,} of {s['total']:,} {s['unit']}" for name, s in found["stages"].items()]
+    print(json.dumps(found) if as_json else "\n".join([line, *stages]))
 
 
 def verify(out: Out, as_json: AsJson = False) -> None:

@@ -1,8 +1,8 @@
 """The rewrite guard: a quick model reads every pair, and a careful one reads those that the first is unsure of."""
 
-import platform
 import re
 from collections.abc import Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import torch
@@ -10,9 +10,10 @@ from torch import Tensor
 
 from vqagen.guard.language import other_language
 from vqagen.guard.models import CAREFUL, QUICK, REASONS
-from vqagen.guard.network import Reader, encode
+from vqagen.guard.network import Logits, Reader, encode
 from vqagen.guard.numbers import exchanges_number
 from vqagen.hub import ModelRef
+from vqagen.int8 import has_int8
 from vqagen.questions.text import tidy
 from vqagen.records import Verdict
 
@@ -44,7 +45,7 @@ class Cascade(NamedTuple):
 def default_precision(device: str) -> str:
     if device == "cuda":
         return "float16"
-    return "int8" if platform.machine().lower() in ("x86_64", "amd64") else "float32"
+    return "int8" if has_int8() else "float32"
 
 
 class Guard:
@@ -56,11 +57,15 @@ class Guard:
         self.careful = Reader(models[CAREFUL.role], CAREFUL.adapter, device, precision)
         self._threshold = threshold
 
-    def check(self, texts: list[tuple[str, str]]) -> list[Verdict]:
-        """A verdict on each (original, rewrite). A pair with a plain fault scores 0."""
+    def check(self, texts: list[tuple[str, str]], certainty: float = 0) -> list[Verdict]:
+        """A verdict on each (original, rewrite). A pair with a plain fault scores 0.
+
+        With a `certainty`, a pair passes only if each of the two models alone gives it that probability.
+        """
         pairs = [(tidy(original), tidy(rewrite)) for original, rewrite in texts]
         faults = [self._plain_fault(*pair) for pair in pairs]
-        learnt = iter(self._verdicts([pair for pair, fault in zip(pairs, faults, strict=True) if not fault]))
+        readable = [pair for pair, fault in zip(pairs, faults, strict=True) if not fault]
+        learnt = iter(self._verdicts(readable, certainty))
         return [Verdict(False, 0.0, fault) if fault else next(learnt) for fault in faults]
 
     def _plain_fault(self, original: str, rewrite: str) -> str | None:
@@ -77,17 +82,22 @@ class Guard:
         return "malformed" if len(tokens) > _MOST_TOKENS else None
 
     @torch.inference_mode()
-    def _verdicts(self, pairs: list[tuple[str, str]]) -> list[Verdict]:
+    def _verdicts(self, pairs: list[tuple[str, str]], certainty: float) -> list[Verdict]:
         cascade = Cascade()
-        log_odds, reasons = self.quick.read(pairs)
-        unsure = cascade.is_unsure(log_odds).nonzero().flatten().tolist()
-        second = self.careful.read([pairs[position] for position in unsure])
-        log_odds[unsure] = cascade.blend(log_odds[unsure], second.keep)
-        reasons[unsure] = cascade.blend(reasons[unsure], second.reasons)
+        quick = self.quick.read(pairs)
+        unsure = cascade.is_unsure(quick.keep)
+        # Where the careful model is not asked, the quick one's opinion stands for both.
+        careful = Logits(quick.keep.clone(), quick.reasons.clone())
+        asked = unsure | (quick.keep.sigmoid() >= certainty) if certainty else unsure
+        careful.keep[asked], careful.reasons[asked] = self.careful.read(list(compress(pairs, asked)))
+
+        scores = cascade.score(torch.where(unsure, cascade.blend(quick.keep, careful.keep), quick.keep))
+        reasons = cascade.blend(quick.reasons, careful.reasons).argmax(dim=1)
+        both_certain = quick.keep.minimum(careful.keep).sigmoid() >= certainty
 
         verdicts = []
-        for probability, likeliest in zip(cascade.score(log_odds).tolist(), reasons.argmax(dim=1), strict=True):
+        for probability, likeliest, is_certain in zip(scores.tolist(), reasons, both_certain, strict=True):
             score = round(probability, 3)
-            keep = score >= self._threshold
-            verdicts.append(Verdict(keep, score, None if keep else REASONS[likeliest]))
+            reason = REASONS[likeliest] if score < self._threshold else None if is_certain else "uncertain"
+            verdicts.append(Verdict(reason is None, score, reason))
         return verdicts

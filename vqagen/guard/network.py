@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from vqagen.guard.models import REASONS
 from vqagen.hub import ModelRef, load_model, load_tokenizer
+from vqagen.int8 import quantize
+from vqagen.low_rank import merge_adapter, read_adapter
 
 # DeBERTa tells 512 distances between tokens apart, and on a short pair that costs more than the pair itself.
 # The adapters were trained with all distances past this one counted as equal.
@@ -38,14 +39,10 @@ def load_base(ref: ModelRef) -> Any:
     return model
 
 
-def merge_adapter(model: Any, path: Path) -> None:
-    """Add each layer's low-rank change to its weights, so that the adapter costs nothing to run."""
-    adapter = {name: tensor.float() for name, tensor in load_file(path).items()}
+def _apply_adapter(model: Any, path: Path) -> None:
+    adapter = read_adapter(path)
     model.classifier.load_state_dict({"weight": adapter["classifier.weight"], "bias": adapter["classifier.bias"]})
-    for name in adapter:
-        if name.endswith(".up"):
-            layer = name.removesuffix(".up")
-            model.get_submodule(layer).weight.data += adapter[name] @ adapter[f"{layer}.down"]
+    merge_adapter(model, adapter)
 
 
 def encode(tokenizer: Any, pairs: list[tuple[str, str]]) -> list[list[int]]:
@@ -79,10 +76,8 @@ class Reader:
     def __init__(self, base: ModelRef, adapter: Path, device: str, precision: str) -> None:
         self.tokenizer = load_tokenizer(base)
         model = load_base(base)
-        merge_adapter(model, adapter)
+        _apply_adapter(model, adapter)
         if precision == "int8":
-            from vqagen.guard.int8 import quantize
-
             quantize(model.deberta.encoder.layer)
         else:
             model.to(getattr(torch, precision))

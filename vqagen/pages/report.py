@@ -8,6 +8,8 @@ from vqagen.corpus import Built
 from vqagen.evaluation.score import Scored
 from vqagen.evaluation.summary import score_tables
 from vqagen.pages import exhibits, write_page
+from vqagen.questions.strength import wrapper_warnings
+from vqagen.shards.strength import dataset_strength, strength_table
 
 
 def _analysis_charts(analysis: dict[str, Any]) -> dict[str, dict[str, float]]:
@@ -46,6 +48,7 @@ def write_report(corpus: Built, path: Path, analysis: dict[str, Any] | None, sco
         }
     pairs, acceptance = exhibits.pairs(corpus, seed), corpus.manifest.get("acceptance", {})
     reasons = sum((Counter(figures["rejections"]) for figures in acceptance.values()), Counter())
+    strength = dataset_strength(corpus.dataset, corpus.manifest)
     write_page(
         "report",
         path,
@@ -53,6 +56,8 @@ def write_report(corpus: Built, path: Path, analysis: dict[str, Any] | None, sco
         manifest=corpus.manifest,
         splits=corpus.splits,
         acceptance={shift: figures["rate"] for shift, figures in acceptance.items()},
+        strength=strength_table(strength, acceptance),
+        strength_warnings=wrapper_warnings(strength),
         reasons=dict(reasons.most_common()),
         pairs=pairs,
         filters=exhibits.filter_choices(pairs),

@@ -1,5 +1,6 @@
 """Persona definitions: the built-in ones, and those of the user's file."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from pydantic import Field, ValidationError
 
 from vqagen.errors import InputError
 from vqagen.paths import shipped
+from vqagen.questions.text import wording
 from vqagen.recipe import Settings, describe, read_toml
 
 
@@ -41,5 +43,18 @@ def _read(path: Path) -> dict[str, Persona]:
     return personas
 
 
+def built_in_personas() -> dict[str, Persona]:
+    return _read(shipped("styles", "personas.toml"))
+
+
+def users_personas(user_file: str | None) -> dict[str, Persona]:
+    return _read(Path(user_file)) if user_file else {}
+
+
 def load_personas(user_file: str | None = None) -> dict[str, Persona]:
-    return _read(shipped("styles", "personas.toml")) | (_read(Path(user_file)) if user_file else {})
+    return built_in_personas() | users_personas(user_file)
+
+
+def example_wordings(personas: Iterable[Persona]) -> set[str]:
+    """Of both sides of each example, since a small model may repeat either."""
+    return {wording(text) for persona in personas for example in persona.examples for text in example}

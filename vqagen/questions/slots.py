@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from vqagen.questions.strength import is_wrapper, word_distance
 from vqagen.questions.text import is_unicode, rewrite_defect, tidy, wording
 from vqagen.records import Rewrite, Verdict
 
@@ -15,9 +16,10 @@ class Request(NamedTuple):
 
 class Candidate(NamedTuple):
     text: str
-    shift: str | None = None
-    """None if it may fill any open slot, as a translation may."""
+    shifts: tuple[str, ...]
+    """The slots that it may fill: a persona's own, or any of its pivot's."""
     defect: str | None = None
+    pivot: str | None = None
 
 
 Propose = Callable[[list[Request], int], Awaitable[list[list[Candidate]]]]
@@ -27,10 +29,10 @@ Check = Callable[[list[tuple[str, str]]], Awaitable[list[Verdict]]]
 class _Slots:
     def __init__(self, text: str, shifts: Sequence[str]) -> None:
         self.text, self.open = text, list(shifts)
-        self.waiting: list[Candidate] = []
         self.outcomes: list[Rewrite] = []
-        self._accepted: set[str] = set()
-        self._seen: set[str] = set()
+        self._waiting: list[Candidate] = []
+        self._accepted: list[str] = []
+        self._round_trips_seen: set[tuple[str, str]] = set()
 
     def request(self) -> Request:
         rejected = [outcome for outcome in self.outcomes if outcome.shift in self.open]
@@ -39,32 +41,43 @@ class _Slots:
     def offer(self, candidates: list[Candidate]) -> None:
         for candidate in candidates:
             text = tidy(candidate.text)
-            defect = candidate.defect or rewrite_defect(self.text, text)
-            if candidate.shift is None:
+            if set(candidate.shifts).isdisjoint(self.open):
+                continue
+            if candidate.pivot:
                 # Beams repeat each other all the time; only a new wording counts as a try.
-                if wording(text) in self._seen:
+                if (candidate.pivot, wording(text)) in self._round_trips_seen:
                     continue
-                self._seen.add(wording(text))
-            self.waiting.append(Candidate(text if is_unicode(text) else ascii(text), candidate.shift, defect))
+                self._round_trips_seen.add((candidate.pivot, wording(text)))
+            defect = candidate.defect or rewrite_defect(self.text, text)
+            candidate = candidate._replace(text=text if is_unicode(text) else ascii(text))
+            if defect:
+                self.settle(candidate, Verdict(False, 0.0, defect))
+            else:
+                self._waiting.append(candidate)
 
     def next_to_check(self) -> list[Candidate]:
-        """At most one candidate for each open slot, so that no check is wasted."""
+        """At most one candidate for each open slot, so that no check is wasted: the one that adds most variety."""
         chosen: list[Candidate] = []
-        while self.waiting and len(chosen) < len(self.open):
-            candidate = self.waiting.pop(0)
-            if candidate.defect:
-                self.settle(candidate, Verdict(False, 0.0, candidate.defect))
-            else:
-                chosen.append(candidate)
+        for shift in self.open:
+            if fitting := [candidate for candidate in self._waiting if shift in candidate.shifts]:
+                others = [*self._accepted, *(candidate.text for candidate in chosen)]
+                chosen.append(max(fitting, key=lambda candidate: self._variety(candidate, others)))
+                self._waiting.remove(chosen[-1])
         return chosen
 
+    def _variety(self, candidate: Candidate, others: list[str]) -> tuple[bool, float]:
+        """A wrapper comes last. Round trips then go by their distance, and a persona's by the order given."""
+        nearest = min(word_distance(candidate.text, other) for other in [self.text, *others])
+        return not is_wrapper(self.text, candidate.text), nearest if candidate.pivot else 0
+
     def settle(self, candidate: Candidate, verdict: Verdict) -> None:
-        shift = candidate.shift or self.open[0]
-        reason = verdict.reason or ("duplicate" if wording(candidate.text) in self._accepted else None)
-        self.outcomes.append(Rewrite(self.text, shift, candidate.text, verdict.score, reason))
+        shift = next(shift for shift in self.open if shift in candidate.shifts)
+        is_duplicate = wording(candidate.text) in map(wording, self._accepted)
+        reason = verdict.reason or ("duplicate" if is_duplicate else None)
+        self.outcomes.append(Rewrite(self.text, shift, candidate.text, verdict.score, reason, candidate.pivot))
         if reason is None:
             self.open.remove(shift)
-            self._accepted.add(wording(candidate.text))
+            self._accepted.append(candidate.text)
 
 
 async def fill_slots(

@@ -1,10 +1,12 @@
 """Round trips through a pivot language."""
 
 import json
+from collections.abc import Mapping
 
 from vqagen.errors import InputError
 from vqagen.hub import ModelRef, local_folder
 from vqagen.questions.beam_search import BeamSearch, CTranslate2Search, TransformersSearch
+from vqagen.questions.pivots import routes
 from vqagen.questions.text import tidy, wording, words
 from vqagen.recipe import TranslationSettings
 
@@ -14,16 +16,15 @@ KNOWN_SENTENCE = "Where is the red house?"
 
 
 class Translator:
-    """One direction. Marian models know theirs; T5 models are told it in a prefix."""
+    """A model in memory. A Marian model knows its one direction; a T5 model is told which in a prefix."""
 
-    def __init__(self, ref: ModelRef, source: str, target: str, settings: TranslationSettings, device: str) -> None:
-        self.name, self._prefix = ref.name, ""
+    def __init__(self, ref: ModelRef, settings: TranslationSettings, device: str) -> None:
+        self.name = ref.name
         model_type = json.loads((local_folder(ref) / "config.json").read_bytes()).get("model_type", "")
-        if model_type in ("t5", "mt5", "umt5"):
-            if not {source, target} <= T5_LANGUAGES.keys():
-                raise InputError(f"With a T5 model, translation.pivot is one of {', '.join(list(T5_LANGUAGES)[1:])}.")
-            self._prefix = f"translate {T5_LANGUAGES[source]} to {T5_LANGUAGES[target]}: "
-        elif model_type != "marian":
+        self.is_t5 = model_type in ("t5", "mt5", "umt5")
+        if self.is_t5 and not set(settings.pivots) <= T5_LANGUAGES.keys():
+            raise InputError(f"With a T5 model, translation.pivot takes {', '.join(list(T5_LANGUAGES)[1:])}.")
+        if not self.is_t5 and model_type != "marian":
             raise InputError(f"{ref.name} is a {model_type!r} model, and translation needs a Marian or T5 one.")
         self._search: BeamSearch
         if settings.engine == "ctranslate2" or (settings.engine == "auto" and device == "cpu"):
@@ -31,23 +32,22 @@ class Translator:
         else:
             self._search = TransformersSearch(ref, device)
 
-    def __call__(self, texts: list[str], beams: int) -> list[list[str]]:
-        return self._search([self._prefix + text for text in texts], beams)
+    def __call__(self, texts: list[str], source: str, target: str, beams: int) -> list[list[str]]:
+        prefix = f"translate {T5_LANGUAGES[source]} to {T5_LANGUAGES[target]}: " if self.is_t5 else ""
+        return self._search([prefix + text for text in texts], beams)
 
 
 class BackTranslator:
-    def __init__(self, forward: ModelRef, backward: ModelRef, settings: TranslationSettings, device: str) -> None:
-        self._forward = Translator(forward, "en", settings.pivot, settings, device)
-        self._backward = Translator(backward, settings.pivot, "en", settings, device)
-        self._beams = settings.beams
+    def __init__(self, forward: Translator, backward: Translator, pivot: str, beams: int) -> None:
+        self._forward, self._backward, self._pivot, self._beams = forward, backward, pivot, beams
 
     def check(self) -> None:
         """Some checkpoints load and then write nonsense."""
         [round_trips] = self.candidates([KNOWN_SENTENCE], attempt=0)
         if not any({"red", "house"} <= set(words(text)) for text in round_trips):
             raise InputError(
-                f"{self._forward.name} and {self._backward.name} turned {KNOWN_SENTENCE!r} into {round_trips[:2]}. "
-                "Check translation.forward_model and translation.backward_model."
+                f"{self._forward.name} and {self._backward.name} turned {KNOWN_SENTENCE!r} into {round_trips[:2]}, "
+                f"through {self._pivot}. Check translation.forward_model and translation.backward_model."
             )
 
     def candidates(self, texts: list[str], attempt: int) -> list[list[str]]:
@@ -56,13 +56,13 @@ class BackTranslator:
         # Text in capitals makes translation models invent.
         sources = [tidy(text.capitalize() if text.isupper() else text) for text in texts]
         pivots = []
-        for found in self._forward(sources, max(self._beams, last)):
+        for found in self._forward(sources, "en", self._pivot, max(self._beams, last)):
             distinct: dict[str, str] = {}
             for pivot in found:
                 distinct.setdefault(wording(pivot), tidy(pivot))
             pivots.append([pivot for key, pivot in distinct.items() if key][first:last])
         unique = list(dict.fromkeys(pivot for group in pivots for pivot in group))
-        returned = dict(zip(unique, self._backward(unique, self._beams), strict=True))
+        returned = dict(zip(unique, self._backward(unique, self._pivot, "en", self._beams), strict=True))
         return [
             [
                 text[:1].upper() + text[1:]
@@ -72,3 +72,30 @@ class BackTranslator:
             ]
             for group in pivots
         ]
+
+
+def load_back_translators(
+    models: Mapping[str, ModelRef], settings: TranslationSettings, device: str
+) -> dict[str, BackTranslator]:
+    """One for each pivot, each tried on a known sentence. A model that serves several is loaded once."""
+    loaded: dict[ModelRef, Translator] = {}
+    pivots_served: dict[ModelRef, str] = {}
+
+    def translator(role: str, pivot: str) -> Translator:
+        ref = models[role]
+        if ref not in loaded:
+            loaded[ref], pivots_served[ref] = Translator(ref, settings, device), pivot
+        if pivots_served[ref] != pivot and not loaded[ref].is_t5:
+            raise InputError(
+                f"{ref.name} cannot translate both {pivots_served[ref]} and {pivot}. "
+                "Put {pivot} in translation.forward_model and translation.backward_model."
+            )
+        return loaded[ref]
+
+    translators = {}
+    for route in routes(settings):
+        forward = translator(route.forward_role, route.pivot)
+        backward = translator(route.backward_role, route.pivot)
+        translators[route.pivot] = BackTranslator(forward, backward, route.pivot, settings.beams)
+        translators[route.pivot].check()
+    return translators

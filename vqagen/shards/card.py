@@ -5,6 +5,9 @@ from rich.filesize import decimal
 
 from vqagen.hashing import digest
 from vqagen.paths import shipped
+from vqagen.questions.pivots import routes
+from vqagen.questions.strength import wrapper_warnings
+from vqagen.recipe import TranslationSettings
 from vqagen.shards.dataset import Manifest, shard_file, split_of
 
 
@@ -15,6 +18,9 @@ def render_card(manifest: Manifest) -> str:
         if not manifest["complete"] or manifest["shards"][shard]["rows"]:
             files.setdefault(split_of(shard), []).append(shard_file(shard))
     environment = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
-    environment.filters.update(size=decimal, number="{:,}".format)
+    environment.filters.update(size=decimal, number="{:,}".format, percent="{:.0%}".format)
+    environment.globals.update(wrapper_warnings=wrapper_warnings)
     template = environment.from_string(shipped("shards", "card.md.jinja").read_text(encoding="utf-8"))
-    return template.render(manifest, files=files, contents=digest(manifest.get("shards"))[:16]) + "\n"
+    translation = TranslationSettings.model_validate(manifest["recipe"]["translation"])
+    contents = digest(manifest.get("shards"))[:16]
+    return template.render(manifest, files=files, contents=contents, routes=routes(translation)) + "\n"

@@ -7,11 +7,23 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from vqagen.shards.dataset import DAMAGED, DATA, Dataset, Receipt, open_dataset, shard_file
+from vqagen.shards.dataset import DAMAGED, DATA, WORK, Dataset, Receipt, open_dataset, shard_file
 from vqagen.shards.lock import is_being_built
 from vqagen.shards.schema import SCHEMA
 
 log = logging.getLogger("vqagen")
+
+
+def progress_file(build_id: str) -> str:
+    return f"{WORK}/{build_id}/progress.json"
+
+
+def _stages(dataset: Dataset, build_id: str) -> dict[str, Any]:
+    """The work of the run that is under way. There is none to read until its models are loaded."""
+    try:
+        return dataset.read_json(progress_file(build_id))
+    except FileNotFoundError:
+        return {}
 
 
 def status(out: str) -> dict[str, Any]:
@@ -19,14 +31,16 @@ def status(out: str) -> dict[str, Any]:
     finished, planned = dataset.finished_shards(manifest), manifest["planned_shards"]
     complete = manifest["complete"] and len(finished) == len(planned)
     unfinished_state = "damaged" if manifest["complete"] else "stopped"
+    state = "complete" if complete else "running" if is_being_built(dataset) else unfinished_state
     return {
         "complete": complete,
-        "state": "complete" if complete else "running" if is_being_built(dataset) else unfinished_state,
+        "state": state,
         "shards": len(finished),
         "planned_shards": len(planned),
         "rows": sum(entry["rows"] for entry in finished.values()),
         "planned_rows": sum(planned.values()),
         "bytes": sum(entry["bytes"] for entry in finished.values()),
+        "stages": _stages(dataset, manifest["build_id"]) if state == "running" else {},
     }
 
 

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from vqagen.errors import unknown
+from vqagen.questions.pivots import without_pivot
 from vqagen.records import NONE
 from vqagen.shards.dataset import Dataset, Manifest, shard_file
 from vqagen.shards.schema import IMAGE_COLUMNS, SCHEMA, VIEWS
@@ -41,6 +42,10 @@ def view_of(file: pq.ParquetFile, view: str, columns: Iterable[str] = TEXT_COLUM
     if view in ("image", "clean"):
         constants |= {"question_shift": NONE, "question_family": NONE}
         cells |= {"question": cells["source_question"]} if "question" in cells else {}
+        if "metadata" in cells:
+            translated = pc.equal(table["question_family"], "translation").to_pylist()
+            notes = zip(cells["metadata"].to_pylist(), translated, strict=True)
+            cells["metadata"] = pa.array([without_pivot(n) if has_pivot else n for n, has_pivot in notes], pa.string())
     if view in ("question", "clean"):
         constants |= {"image_shift": NONE, "image_family": NONE, "severity": None, "answer_risk": None}
     if view == "clean":

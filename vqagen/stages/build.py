@@ -14,19 +14,27 @@ from rich.filesize import decimal
 from vqagen.errors import BuildStopped, InputError, first_line
 from vqagen.guard.language import require_english
 from vqagen.progress import confirm
-from vqagen.recipe import DEFAULT_LLM, Recipe, as_list, load_recipe
+from vqagen.questions.strength import wrapper_warnings
+from vqagen.recipe import DEFAULT_LLM, EMBEDDED, Recipe, as_list, load_recipe
 from vqagen.shards.dataset import Dataset, Manifest
 from vqagen.shards.lock import in_use, is_being_built
 from vqagen.shifts import select_shifts
 from vqagen.sources import open_source
 from vqagen.sources.base import Source
 from vqagen.stages import output
-from vqagen.stages.earlier_parts import MADE_EARLIER, earlier_parts, guard_has_changed
+from vqagen.stages.earlier_parts import MADE_EARLIER, earlier_parts, guard_has_changed, improved_since
 from vqagen.stages.estimate import describe_llm, estimate_disk, estimate_from_published_size, estimate_llm
 from vqagen.stages.fingerprint import changed_inputs, changed_photos, changed_settings, refuse_changes
 from vqagen.stages.job import Job, code_version
 from vqagen.stages.plan import make_plan, saved_outline
-from vqagen.stages.requirements import Requirements, find_requirements, needs_english, uses_llm, with_llm_model
+from vqagen.stages.requirements import (
+    Requirements,
+    find_requirements,
+    local_writers,
+    needs_english,
+    uses_llm,
+    with_llm_model,
+)
 from vqagen.stages.run import Run, execute
 from vqagen.stages.schedule import pending_rewrites
 
@@ -120,7 +128,7 @@ class _Build:
         self._digests = {f"the source's {name}": digest for name, digest in self._source.digests().items()}
         if self._stored:
             receipts = self._dataset.receipts(self._stored)
-            refuse_changes(self._dataset, changed_inputs(self._stored, self._digests))
+            refuse_changes(self._dataset, changed_inputs(self._stored, self._job.recipe, self._digests))
             refuse_changes(self._dataset, changed_photos(receipts, self._source))
             if len(self._finished) < len(self._stored["planned_shards"]):
                 # Without its receipt, a shard could not be counted in the new manifest.
@@ -160,7 +168,7 @@ class _Build:
         found = find_requirements(recipe, self._stored, llm_needed, work_is_left)
         if self._stored:
             refuse_changes(self._dataset, changed_settings(self._stored, found.recipe, self._source, self._limit))
-            refuse_changes(self._dataset, changed_inputs(self._stored, found.digests))
+            refuse_changes(self._dataset, changed_inputs(self._stored, found.recipe, found.digests))
         return found
 
     def run(self, workers: int | None, scheduler: str | None, yes: bool, progress: bool) -> Manifest:
@@ -192,6 +200,13 @@ class _Build:
             self._check_free_disk(estimate["bytes"])
         if llm_needed and job.recipe.llm.url is None:
             confirm(f"{describe_llm(estimate['llm'])} These are paid calls to {job.recipe.llm.model}.", yes)
+        if job.recipe.personas.model == EMBEDDED and (own := local_writers(job.recipe).chat):
+            log.warning(
+                "The embedded rewriter knows only the built-in personas, so %s writes %s. It is a weak model: "
+                "for a better one, use --set personas.model=NAME_OR_FOLDER, or --llm-url.",
+                job.models["personas.model"].name,
+                ", ".join(own),
+            )
         if stored:
             log.info("Resuming: %d of %d shards are finished.", len(self._finished), len(self._outline.shards))
         digests = self._digests | requirements.digests
@@ -200,15 +215,19 @@ class _Build:
             manifest |= self._record_earlier_parts(stored)
         run = Run(job, manifest, self._found, self._outline, self._plan, self._shards, self._rewrites, llm_needed)
         self._plan = None
-        return execute(run, workers, scheduler, progress)
+        manifest = execute(run, workers, scheduler, progress)
+        for warning in wrapper_warnings(manifest["strength"]):
+            log.warning(warning)
+        return manifest
 
     def _record_earlier_parts(self, stored: Manifest) -> Manifest:
         parts = earlier_parts(self._dataset, stored, self._finished)
-        if parts and guard_has_changed(stored):
+        if parts and (improved := improved_since(stored)):
             log.warning(
-                "This build was begun with another guard. Its finished shards and stored rewrites stay as they are, "
-                "and today's guard checks the rest. %s in manifest.json lists the earlier parts. "
-                "To have one guard check all of it, add --overwrite.",
+                "This build was begun with an earlier version of %s. Its finished shards and stored rewrites stay as "
+                "they are, and the rest is made in today's way. %s in manifest.json lists the earlier parts. "
+                "To have all of it made in one way, add --overwrite.",
+                " and ".join(improved),
                 MADE_EARLIER,
             )
         return {MADE_EARLIER: parts} if parts else {}

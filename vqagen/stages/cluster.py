@@ -70,7 +70,7 @@ class _Gate:
         return bool(self._running or self._waiting)
 
     @asynccontextmanager
-    async def turn(self, priority: int, alone: bool) -> AsyncIterator[None]:
+    async def turn(self, priority: float, alone: bool) -> AsyncIterator[None]:
         admitted = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiting, (priority, next(self._arrivals), alone, admitted))
         self.admit()
@@ -178,7 +178,7 @@ class Cluster:
         function: Callable[..., T],
         *arguments: Any,
         model: bool = False,
-        priority: int = 0,
+        priority: float = 0,
         retry_alone: bool = True,
         publishes: bool = False,
     ) -> T:
@@ -194,7 +194,7 @@ class Cluster:
                 return await self._submit(call, model, priority, publishes, alone=True)
         raise WorkerDied(f"The task {function.__name__} keeps killing its worker, probably for lack of memory.")
 
-    async def _submit(self, call: _Call, model: bool, priority: int, publishes: bool, alone: bool) -> Any:
+    async def _submit(self, call: _Call, model: bool, priority: float, publishes: bool, alone: bool) -> Any:
         resource = None if GPU not in self._gates else GPU if model else CPU
         async with self._gates[resource].turn(priority, alone):
             if self._client.status != "running":

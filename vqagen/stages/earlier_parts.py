@@ -1,24 +1,39 @@
-"""A build that was begun with another guard keeps what it has, and its manifest says which parts those are."""
+"""A build that was begun before the guard or the rewriters improved keeps what it has, and its manifest says so."""
 
 from collections.abc import Collection
 from typing import Any
 
-from vqagen.guard.models import FINGERPRINT_NAME, guard_digest
+from vqagen.guard.models import FINGERPRINT_NAME as GUARD
+from vqagen.guard.models import guard_digest
+from vqagen.questions.version import FINGERPRINT_NAME as REWRITERS
+from vqagen.questions.version import rewriters_digest
 from vqagen.shards.dataset import REWRITES, Dataset, Manifest
 
 MADE_EARLIER = "made_earlier"
 
 
 def guard_has_changed(stored: Manifest) -> bool:
-    return FINGERPRINT_NAME in stored["fingerprint"] and stored["fingerprint"][FINGERPRINT_NAME] != guard_digest()
+    return GUARD in stored["fingerprint"] and stored["fingerprint"][GUARD] != guard_digest()
+
+
+def rewriters_have_changed(stored: Manifest) -> bool:
+    fingerprint = stored["fingerprint"]
+    if REWRITERS in fingerprint:
+        return fingerprint[REWRITERS] != rewriters_digest()
+    # The first release recorded only the rewriters' parts.
+    return any(name.startswith(("the persona ", "the model translation.")) for name in fingerprint)
+
+
+def improved_since(stored: Manifest) -> list[str]:
+    return [GUARD] * guard_has_changed(stored) + [REWRITERS] * rewriters_have_changed(stored)
 
 
 def earlier_parts(dataset: Dataset, stored: Manifest, finished_shards: Collection[str]) -> list[dict[str, Any]]:
-    """For each guard before this one: how the build was set up then, and the shards and rewrites that it made."""
+    """For each method before this one: how the build was set up then, and the shards and rewrites that it made."""
     records = list(stored.get(MADE_EARLIER, []))
     shards, rewrites = set(finished_shards), set(dataset.sizes(REWRITES))
-    if guard_has_changed(stored):
-        setup = {key: stored[key] for key in ("vqagen_version", "models", "libraries", "fingerprint")}
+    if improved_since(stored):
+        setup = {key: stored[key] for key in ("vqagen_version", "recipe", "models", "libraries", "fingerprint")}
         records.append(setup | {"shards": shards, "rewrites": rewrites})
     parts = []
     for record in records:

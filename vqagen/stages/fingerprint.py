@@ -4,11 +4,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from vqagen.errors import InputError
-from vqagen.guard.models import FINGERPRINT_NAME
-from vqagen.recipe import Recipe, flatten
+from vqagen.guard.models import FINGERPRINT_NAME as GUARD
+from vqagen.questions import embedded_model
+from vqagen.questions.personas import built_in_personas, users_personas
+from vqagen.questions.version import FINGERPRINT_NAME as REWRITERS
+from vqagen.recipe import EMBEDDED, Recipe, flatten
 from vqagen.shards.dataset import Dataset, Manifest, Receipt, split_of
 from vqagen.shifts import select_shifts
 from vqagen.sources.base import Source
+from vqagen.stages.earlier_parts import rewriters_have_changed
 
 # These change how the work is done, not the rows.
 _OPERATIONAL = (
@@ -29,6 +33,7 @@ _BY_CONTENT = (
     "personas.file",
     "risk.file",
 )
+_FIRST_DEFAULT_WRITER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def _decisive_settings(recipe: Recipe) -> dict[str, Any]:
@@ -53,16 +58,30 @@ def changed_settings(stored: Manifest, recipe: Recipe, source: Source, limit: in
     for key, value in new.items():
         if old[key] != value:
             yield f"{key} was {_brief(old[key])} and is now {_brief(value)}"
+    if recipe.personas.backend == "local" and select_shifts(recipe).names("persona"):
+        yield from _changed_writer(stored, recipe.personas.model)
+
+
+def _changed_writer(stored: Manifest, model: str) -> Iterator[str]:
+    """Chat models are compared by content, which cannot tell that the embedded rewriter has taken one's place."""
+    earlier = stored["recipe"]["personas"]["model"]
+    was_the_default = earlier == _FIRST_DEFAULT_WRITER and REWRITERS not in stored["fingerprint"]
+    if (earlier == EMBEDDED) != (model == EMBEDDED) and not was_the_default:
+        yield f"personas.model was {earlier} and is now {model}"
 
 
 def _brief(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, list) else "unset" if value is None else str(value)
 
 
-def changed_inputs(stored: Manifest, digests: dict[str, str]) -> Iterator[str]:
-    """Another guard is no obstacle: see `earlier_parts`."""
+def changed_inputs(stored: Manifest, recipe: Recipe, digests: dict[str, str]) -> Iterator[str]:
+    """That vqagen's own guard or rewriters have improved is no obstacle: see `earlier_parts`."""
+    ours = {GUARD, REWRITERS}
+    if rewriters_have_changed(stored):
+        ours.add(f"the model {embedded_model.ROLE}")
+        ours |= {f"the persona {name}" for name in built_in_personas().keys() - users_personas(recipe.personas.file)}
     for name, digest in stored["fingerprint"].items():
-        if name != FINGERPRINT_NAME and digests.get(name, digest) != digest:
+        if name not in ours and digests.get(name, digest) != digest:
             yield f"{name} changed"
 
 

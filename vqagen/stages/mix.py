@@ -12,8 +12,10 @@ from vqagen.guard.leaks import leaks_answer
 from vqagen.guard.risk import RiskRules
 from vqagen.hashing import file_digest
 from vqagen.images.codec import BadPhoto
+from vqagen.questions.pivots import with_pivot
 from vqagen.questions.text import wording
 from vqagen.records import NONE, Photo, Question, Rewrite, Skipped
+from vqagen.shards import strength
 from vqagen.shards.dataset import Dataset, Receipt, receipt_file, rewrites_file, shard_file
 from vqagen.shards.schema import VIEWS, dotless
 from vqagen.shards.views import view_of
@@ -56,7 +58,8 @@ def _write_shard(dataset: Dataset, job: Job, shard: ShardPlan) -> None:
                     mixer.skipped.append(Skipped(shard.split, photo.image_id, None, str(problem)))
         with pq.ParquetFile(path) as file:
             views = {view: len(view_of(file, view, [])) for view in VIEWS}
-        receipt = mixer.receipt() | {"views": views, "bytes": 0, "sha256": None}
+            tallies = strength.receipt_entry(file)
+        receipt = mixer.receipt() | {"views": views, strength.RECEIPT_KEY: tallies, "bytes": 0, "sha256": None}
         if receipt["rows"]:
             receipt |= {"bytes": path.stat().st_size, "sha256": file_digest(path)}
         else:
@@ -112,9 +115,9 @@ class _Mixer:
             self._tallies[f"{column}s"].update(row[column] for row in rows if row[column])
         return rows_by_question
 
-    def _accepted(self, question: Question) -> dict[str, str]:
-        """The text of each shift that survives the checks needing the answer, or both families."""
-        accepted: dict[str, str] = {}
+    def _accepted(self, question: Question) -> dict[str, Rewrite]:
+        """The rewrite of each shift that survives the checks needing the answer, or both families."""
+        accepted: dict[str, Rewrite] = {}
         wordings = set()
         for shift in self._selection.questions:
             if shift == UNSHIFTED:
@@ -127,10 +130,16 @@ class _Mixer:
                 rejected = found._replace(score=0.0, reason="leaks_answer" if leaks else "duplicate")
                 self._rejected.append(rejected._asdict() | {"question_id": question.question_id})
             else:
-                accepted[shift.name] = found.rewrite
+                accepted[shift.name] = found
                 wordings.add(wording(found.rewrite))
         self._tallies["accepted"].update(accepted.keys())
         return accepted
+
+    def _metadata(self, question: Question, rewrite: Rewrite | None) -> str | None:
+        """With one pivot the manifest names it, and a row's metadata stays the source's own."""
+        if rewrite and rewrite.pivot and len(self._recipe.translation.pivots) > 1:
+            return with_pivot(question.metadata, rewrite.pivot)
+        return question.metadata
 
     def _rows(self, photo: Photo, question: Question, images: dict[str, bytes]) -> list[dict[str, Any]]:
         accepted, rules = self._accepted(question), self._risks.about(question.text)
@@ -138,6 +147,7 @@ class _Mixer:
         pairs = pair_shifts(self._selection, accepted, self._recipe.seed, question.question_id)
         rows = []
         for number, (image_shift, question_shift) in enumerate(pairs):
+            rewrite = accepted.get(question_shift.name)
             for severity in severities_of(image_shift, self._recipe.severity):
                 risk = self._risks.risk(rules, image_shift, severity)
                 if risk and self._recipe.risk.action == "drop":
@@ -150,13 +160,13 @@ class _Mixer:
                         "image_id": photo.image_id,
                         "image": images[image_key(image_shift.name, severity)],
                         "source_image": images[NONE],
-                        "question": accepted.get(question_shift.name, question.text),
+                        "question": rewrite.rewrite if rewrite else question.text,
                         "source_question": question.text,
                         "answer": question.answer,
                         "answers": question.answers,
                         "answer_type": question.answer_type,
                         "question_type": question.question_type,
-                        "metadata": question.metadata,
+                        "metadata": self._metadata(question, rewrite),
                         "image_shift": image_shift.name,
                         "image_family": image_shift.family,
                         "question_shift": question_shift.name,

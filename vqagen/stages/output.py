@@ -12,6 +12,7 @@ from vqagen.errors import InputError
 from vqagen.shards import dataset as names
 from vqagen.shards.card import render_card
 from vqagen.shards.dataset import Dataset, Manifest, receipt_file, shard_file, split_of
+from vqagen.shards.strength import measure_strength
 from vqagen.shifts import QUESTION_FAMILIES
 from vqagen.sources.base import Source
 from vqagen.stages.fingerprint import chosen_shifts
@@ -138,7 +139,8 @@ def finish(dataset: Dataset, job: Job, manifest: Manifest, outline: Outline, llm
         for shift, count in slots.items()
     }
     shards = {shard: {key: r[key] for key in ("rows", "bytes", "sha256", "views")} for shard, r in receipts.items()}
-    manifest = manifest | {"complete": True, "counts": counts, "acceptance": acceptance, "llm": llm, "shards": shards}
+    figures = {"counts": counts, "acceptance": acceptance, "strength": measure_strength(dataset, receipts)}
+    manifest = manifest | {"complete": True, **figures, "llm": llm, "shards": shards}
     _publish(dataset, manifest)
     _clear_work(dataset)
     return manifest

@@ -4,95 +4,36 @@ The driver keeps each batch's slots and makes the LLM requests; workers run the 
 """
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from vqagen import plugins
-from vqagen.errors import InputError
 from vqagen.guard.judge import Judge
-from vqagen.hashing import derive_seed
-from vqagen.hub import best_device
 from vqagen.questions.llm_personas import LLMPersonas
-from vqagen.questions.personas import load_personas
+from vqagen.questions.personas import example_wordings, load_personas
+from vqagen.questions.pivots import TRANSLATIONS
 from vqagen.questions.slots import Candidate, Propose, Request, fill_slots
-from vqagen.records import Verdict
+from vqagen.questions.text import wording
+from vqagen.records import Rewrite, Verdict
 from vqagen.shards.dataset import Dataset, rewrites_file
-from vqagen.shifts import TRANSLATIONS, select_shifts
-from vqagen.stages.job import Job, using_model
+from vqagen.shifts import select_shifts
+from vqagen.stages import rewriting_tasks as tasks
+from vqagen.stages.job import Job
 from vqagen.stages.plan import read_texts
+from vqagen.stages.requirements import local_writers
+from vqagen.stages.together import together
 from vqagen.storage import json_lines
 
 if TYPE_CHECKING:
-    from vqagen.guard.guard import Guard
     from vqagen.llm.chat import Chat
-    from vqagen.questions.local_personas import LocalPersonas
-    from vqagen.questions.translation import BackTranslator
     from vqagen.stages.cluster import Cluster
 
 _PAIRS_PER_TASK = 512
-
-
-def _load_translator(job: Job) -> "BackTranslator":
-    from vqagen.questions.translation import BackTranslator
-
-    models = job.models["translation.forward_model"], job.models["translation.backward_model"]
-    translator = BackTranslator(*models, job.recipe.translation, best_device())
-    translator.check()
-    return translator
-
-
-def _load_personas(job: Job) -> "LocalPersonas":
-    from vqagen.questions.local_personas import LocalPersonas
-
-    settings = job.recipe.personas
-    return LocalPersonas(
-        job.models["personas.model"], load_personas(settings.file), settings.temperature, best_device()
-    )
-
-
-def _load_guard(job: Job) -> "Guard":
-    from vqagen.guard.guard import Guard
-
-    return Guard(job.models, job.recipe.guard.threshold, best_device())
-
-
-_LOADERS = {"translator": _load_translator, "personas": _load_personas, "guard": _load_guard}
-
-
-def check_model(job: Job, name: str) -> str:
-    with using_model(job, name, partial(_LOADERS[name], job)):
-        return best_device()
-
-
-def translate(job: Job, requests: list[Request], attempt: int) -> list[list[Candidate]]:
-    with using_model(job, "translator", partial(_load_translator, job)) as translator:
-        found = translator.candidates([request.text for request in requests], attempt)
-    return [[Candidate(text) for text in texts] for texts in found]
-
-
-def impersonate(job: Job, persona: str, texts: list[str], attempt: int) -> list[Candidate]:
-    seeds = [derive_seed(job.recipe.seed, text, persona, attempt) for text in texts]
-    with using_model(job, "personas", partial(_load_personas, job)) as model:
-        rewrites = model.rewrite(persona, texts, seeds)
-    return [Candidate(text, persona, None if ended else "truncated") for text, ended in rewrites]
-
-
-def rewrite_by_plugins(job: Job, requests: list[Request], attempt: int) -> list[list[Candidate]]:
-    def candidate(text: str, shift: str) -> Candidate:
-        rng = np.random.default_rng(derive_seed(job.recipe.seed, text, shift, attempt))
-        if not isinstance(rewrite := plugins.load(plugins.QUESTION_SHIFTS, shift)(text, rng), str):
-            raise InputError(f"The question shift {shift} must return a string.")
-        return Candidate(rewrite, shift)
-
-    return [[candidate(request.text, shift) for shift in request.shifts] for request in requests]
-
-
-def guard_pairs(job: Job, pairs: list[tuple[str, str]]) -> list[Verdict]:
-    with using_model(job, "guard", partial(_load_guard, job)) as guard:
-        return guard.check(pairs)
+# On CPUs a batch takes minutes, so it is finished, and shown as progress, a few texts at a time.
+_TEXTS_PER_GROUP = 6
+# A chat model takes one persona a task, and needs more texts to be efficient.
+_TEXTS_PER_CHAT_GROUP = 12
 
 
 class QuestionStage:
@@ -100,8 +41,10 @@ class QuestionStage:
         self._job, self._cluster, self._dataset = job, cluster, Dataset(job.out)
         recipe = job.recipe
         self._selections = {split: select_shifts(recipe, split) for split in splits}
+        personas = load_personas(recipe.personas.file)
+        self._examples, self._writers = example_wordings(personas.values()), local_writers(recipe)
         uses_llm = chat and recipe.personas.backend == "openai" and select_shifts(recipe).names("persona")
-        self._llm = LLMPersonas(chat, load_personas(recipe.personas.file)) if chat and uses_llm else None
+        self._llm = LLMPersonas(chat, personas) if chat and uses_llm else None
         self._judge = Judge(chat) if chat and recipe.guard.judge else None
 
     async def check_llm(self) -> None:
@@ -112,48 +55,99 @@ class QuestionStage:
         if self._judge:
             await self._judge.check(fresh)
 
-    async def rewrite_batch(self, family: str, batch: int, priority: int) -> None:
+    async def rewrite_batch(self, family: str, batch: int, priority: int, advance: Callable[[int], None]) -> None:
+        """`advance` is told of each few texts that are done."""
         texts = await asyncio.to_thread(read_texts, self._dataset, self._job, batch)
-        wanted = {text: self._wanted(family, splits) for text, splits in texts.items()}
+        wanted = [(text, self._wanted(family, splits)) for text, splits in texts.items()]
+        size = self._group_size(family)
+        starts = range(0, len(wanted), size)
+        outcomes: dict[int, list[Rewrite]] = {}
+
+        async def rewrite_group(start: int) -> None:
+            group = dict(wanted[start : start + size])
+            # So that an earlier group's checks and retries go before a later one's first attempt.
+            outcomes[start] = await self._fill(family, group, priority + start / len(wanted))
+            advance(len(group))
+
+        await together(*map(rewrite_group, starts))
+        content = json_lines(outcome._asdict() for start in starts for outcome in outcomes[start])
+        await asyncio.to_thread(self._dataset.write, rewrites_file(family, batch), content)
+
+    def _group_size(self, family: str) -> int:
+        if self._cluster.has_gpus:
+            return self._job.recipe.rewrites.batch_texts
+        return _TEXTS_PER_CHAT_GROUP if family == "persona" and self._writers.chat else _TEXTS_PER_GROUP
+
+    async def _fill(self, family: str, wanted: dict[str, list[str]], priority: float) -> list[Rewrite]:
         proposers = {"translation": self._translate, "persona": self._impersonate, "custom": self._by_plugins}
         propose: Propose = partial(proposers[family], priority)
-        outcomes = await fill_slots(wanted, propose, partial(self._check, priority), self._job.recipe.rewrites.attempts)
-        content = json_lines(outcome._asdict() for outcome in outcomes)
-        await asyncio.to_thread(self._dataset.write, rewrites_file(family, batch), content)
+        check = partial(self._check, priority, self._certainty(family))
+        return await fill_slots(wanted, propose, check, self._job.recipe.rewrites.attempts)
+
+    def _certainty(self, family: str) -> float:
+        """Small models slip so often that the guard's usual standard would let too many slips through."""
+        recipe = self._job.recipe
+        if family == "translation":
+            return recipe.translation.certainty
+        return recipe.personas.certainty if family == "persona" and self._writers.embedded else 0
 
     def _wanted(self, family: str, splits: list[str]) -> list[str]:
         names = list(dict.fromkeys(name for split in splits for name in self._selections[split].names(family)))
         if family == "translation":
-            # translation_3 is the third best, whether or not the first two are asked for.
+            # translation_3 is the third choice, whether or not the first two are asked for.
             return list(TRANSLATIONS[: TRANSLATIONS.index(max(names)) + 1])
         return names
 
-    async def _translate(self, priority: int, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    async def _translate(self, priority: float, requests: list[Request], attempt: int) -> list[list[Candidate]]:
         bare = [request._replace(rejected=[]) for request in requests]
-        return await self._cluster.run(translate, self._job, bare, attempt, model=True, priority=priority)
+        return await self._cluster.run(tasks.translate, self._job, bare, attempt, model=True, priority=priority)
 
-    async def _by_plugins(self, priority: int, requests: list[Request], attempt: int) -> list[list[Candidate]]:
-        return await self._cluster.run(rewrite_by_plugins, self._job, requests, attempt, priority=priority)
+    async def _by_plugins(self, priority: float, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+        return await self._cluster.run(tasks.rewrite_by_plugins, self._job, requests, attempt, priority=priority)
 
-    async def _impersonate(self, priority: int, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    async def _impersonate(self, priority: float, requests: list[Request], attempt: int) -> list[list[Candidate]]:
         if self._llm:
-            return await self._llm.propose(requests, attempt)
+            return list(map(self._without_examples, await self._llm.propose(requests, attempt)))
+        embedded, chat = await asyncio.gather(
+            self._by_embedded(priority, _only(requests, self._writers.embedded), attempt),
+            self._by_chat_model(priority, _only(requests, self._writers.chat), attempt),
+        )
+        return [some + self._without_examples(others) for some, others in zip(embedded, chat, strict=True)]
 
+    def _without_examples(self, candidates: list[Candidate]) -> list[Candidate]:
+        return [
+            candidate._replace(defect="prompt_example") if wording(candidate.text) in self._examples else candidate
+            for candidate in candidates
+        ]
+
+    async def _by_embedded(self, priority: float, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+        if not any(request.shifts for request in requests):
+            return [[] for _ in requests]
+        task = tasks.rewrite_by_embedded
+        return await self._cluster.run(task, self._job, requests, attempt, model=True, priority=priority)
+
+    async def _by_chat_model(self, priority: float, requests: list[Request], attempt: int) -> list[list[Candidate]]:
         async def by_text(persona: str) -> dict[str, Candidate]:
             texts = [request.text for request in requests if persona in request.shifts]
-            found = await self._cluster.run(
-                impersonate, self._job, persona, texts, attempt, model=True, priority=priority
-            )
+            task = tasks.rewrite_by_chat_model
+            found = await self._cluster.run(task, self._job, persona, texts, attempt, model=True, priority=priority)
             return dict(zip(texts, found, strict=True))
 
         personas = list(dict.fromkeys(shift for request in requests for shift in request.shifts))
         found = dict(zip(personas, await asyncio.gather(*map(by_text, personas)), strict=True))
         return [[found[persona][request.text] for persona in request.shifts] for request in requests]
 
-    async def _check(self, priority: int, pairs: list[tuple[str, str]]) -> list[Verdict]:
+    async def _check(self, priority: float, certainty: float, pairs: list[tuple[str, str]]) -> list[Verdict]:
         verdicts = [Verdict(True, 1.0, None)] * len(pairs)
         if self._job.recipe.guard.enabled:
             parts = [pairs[start : start + _PAIRS_PER_TASK] for start in range(0, len(pairs), _PAIRS_PER_TASK)]
-            checked = (self._cluster.run(guard_pairs, self._job, part, model=True, priority=priority) for part in parts)
+            checked = (
+                self._cluster.run(tasks.guard_pairs, self._job, part, certainty, model=True, priority=priority)
+                for part in parts
+            )
             verdicts = list(chain.from_iterable(await asyncio.gather(*checked)))
         return await self._judge.review(pairs, verdicts) if self._judge else verdicts
+
+
+def _only(requests: list[Request], personas: list[str]) -> list[Request]:
+    return [Request(request.text, [s for s in request.shifts if s in personas], []) for request in requests]

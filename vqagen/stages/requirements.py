@@ -11,8 +11,10 @@ from vqagen.guard.risk import RiskRules
 from vqagen.hashing import digest, file_digest
 from vqagen.hub import ModelRef, find_model
 from vqagen.images.adain_weights import find_weights
-from vqagen.questions.personas import load_personas
-from vqagen.recipe import Recipe
+from vqagen.questions import embedded_model, version
+from vqagen.questions.personas import load_personas, users_personas
+from vqagen.questions.pivots import routes
+from vqagen.recipe import DEFAULT_CHAT_MODEL, EMBEDDED, Recipe
 from vqagen.shards.dataset import Manifest
 from vqagen.shifts import QUESTION_FAMILIES, read_style_picture, select_shifts, style_pictures
 
@@ -39,20 +41,42 @@ def uses_llm(recipe: Recipe) -> bool:
     return asks_for_personas or (recipe.guard.judge and rewrites_questions(recipe))
 
 
+class Writers(NamedTuple):
+    """The chosen personas, by the local model that writes them."""
+
+    embedded: list[str]
+    chat: list[str]
+
+
+def local_writers(recipe: Recipe) -> Writers:
+    settings = recipe.personas
+    chosen = select_shifts(recipe).names("persona") if settings.backend == "local" else []
+    # The embedded rewriter has learnt the built-in personas, and cannot read a description.
+    for_chat = users_personas(settings.file) if settings.model == EMBEDDED else chosen
+    return Writers(
+        embedded=[name for name in chosen if name not in for_chat],
+        chat=[name for name in chosen if name in for_chat],
+    )
+
+
 def model_specs(recipe: Recipe) -> dict[str, tuple[str, str]]:
     """Each model that the recipe names and needs, by role, with the way to do without it."""
-    selection, specs = select_shifts(recipe), {}
-    if selection.names("translation"):
-        for role in ("forward_model", "backward_model"):
-            spec = getattr(recipe.translation, role).replace("{pivot}", recipe.translation.pivot)
-            specs[f"translation.{role}"] = spec, f"--set translation.{role}=NAME_OR_FOLDER, or --recipe small"
-    if selection.names("persona") and recipe.personas.backend == "local":
-        specs["personas.model"] = recipe.personas.model, "--set personas.model=NAME_OR_FOLDER, or --llm-url"
+    specs, translation = {}, recipe.translation
+    for route in routes(translation) if select_shifts(recipe).names("translation") else []:
+        for role, setting in ((route.forward_role, "forward_model"), (route.backward_role, "backward_model")):
+            spec = getattr(translation, setting).replace("{pivot}", route.pivot)
+            specs[role] = spec, f"--set translation.{setting}=NAME_OR_FOLDER, or --recipe small"
+    writers, fix = local_writers(recipe), "--set personas.model=NAME_OR_FOLDER, or --llm-url"
+    if writers.embedded:
+        specs[embedded_model.ROLE] = embedded_model.BASE, fix
+    if writers.chat:
+        chat_model = DEFAULT_CHAT_MODEL if recipe.personas.model == EMBEDDED else recipe.personas.model
+        specs["personas.model"] = chat_model, fix
     return specs
 
 
 def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool, work_is_left: bool) -> Requirements:
-    """A build that is being resumed keeps the model revisions that it began with, but takes today's guard."""
+    """A resumed build keeps the model revisions that it began with, but takes today's guard and rewriters."""
     selection, problems = select_shifts(recipe), []
     models: dict[str, ModelRef] = {}
     digests: dict[str, str] = {}
@@ -84,6 +108,8 @@ def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool,
             digests[f"the package behind {name}"] = plugins.provider(group, name)
     personas = load_personas(recipe.personas.file)
     digests |= {f"the persona {name}": digest(personas[name]) for name in selection.names("persona")}
+    if selection.names("translation") or selection.names("persona"):
+        digests[version.FINGERPRINT_NAME] = version.rewriters_digest()
     if recipe.guard.enabled and rewrites_questions(recipe) and work_is_left:
         for model in GUARD_MODELS:
             with needing(model.role, "a machine that reaches Hugging Face, or --set guard.enabled=false"):

@@ -5,13 +5,15 @@ import logging
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from vqagen.llm.store import open_store
-from vqagen.progress import show_progress
+from vqagen.progress import Progress, show_progress
+from vqagen.questions import embedded_model
 from vqagen.shards.dataset import Dataset, Manifest
+from vqagen.shards.inspection import progress_file
 from vqagen.shards.lock import in_use, locked
 from vqagen.shifts import select_shifts
 from vqagen.stages import output
@@ -20,13 +22,16 @@ from vqagen.stages.images import check_styles
 from vqagen.stages.job import Job, check_output, check_reach
 from vqagen.stages.local_workers import default_worker_count, visible_gpus
 from vqagen.stages.plan import Outline, Plan, ShardPlan, save_plan
-from vqagen.stages.questions import QuestionStage, check_model
+from vqagen.stages.questions import QuestionStage
 from vqagen.stages.requirements import uses_llm
-from vqagen.stages.schedule import Schedule, together
+from vqagen.stages.rewriting_tasks import check_model
+from vqagen.stages.schedule import Schedule
+from vqagen.stages.together import together
 
 if TYPE_CHECKING:
     from vqagen.llm.chat import Chat
 
+_SECONDS_BETWEEN_SHARING = 2
 log = logging.getLogger("vqagen")
 
 
@@ -49,6 +54,7 @@ class Run:
         needed = {
             "styles": bool(self.shards and select_shifts(self.job.recipe).names("style")),
             "translator": "translation" in families,
+            "rewriter": "persona" in families and embedded_model.ROLE in models,
             "personas": "persona" in families and "personas.model" in models,
             "guard": bool(families) and self.job.recipe.guard.enabled,
         }
@@ -109,12 +115,27 @@ async def _execute(run: Run, request: ClusterRequest, progress: bool) -> Manifes
             await asyncio.to_thread(_claim, dataset, run)
             await cluster.on_every_worker(check_output, job)
             with show_progress(progress) as display:
-                await Schedule(job, run.outline, run.shards, run.rewrites, cluster, questions).run(display)
+                await together(follow_schedule(display), _share_progress(dataset, job, display, until=done))
+
+        async def follow_schedule(display: Progress) -> None:
+            await Schedule(job, run.outline, run.shards, run.rewrites, cluster, questions).run(display)
             done.set()
 
         done = asyncio.Event()
         await together(work(), cluster.watch(until=done, lock_is_held=lambda: all(held() for held in lock_checks)))
         return await asyncio.to_thread(output.finish, dataset, job, run.manifest, run.outline, _llm_usage(job))
+
+
+async def _share_progress(dataset: Dataset, job: Job, progress: Progress, until: asyncio.Event) -> None:
+    """For `vqagen status`, which would otherwise have nothing to tell before the first shard."""
+    shared = None
+    while not until.is_set():
+        if (stages := progress.stages()) != shared:
+            await asyncio.to_thread(dataset.write_json, progress_file(job.build_id), stages)
+            shared = stages
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_BETWEEN_SHARING):
+                await until.wait()
 
 
 def _llm_usage(job: Job) -> dict[str, Any] | None:

@@ -1,8 +1,8 @@
 """The order of work. Shards go through in a window, so that tasks and work files stay few."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from vqagen.errors import BuildStopped
 from vqagen.progress import Progress
@@ -14,21 +14,10 @@ from vqagen.stages.job import Job
 from vqagen.stages.mix import mix_shard
 from vqagen.stages.plan import Outline, ShardPlan, read_photos
 from vqagen.stages.questions import QuestionStage
+from vqagen.stages.together import Work, together
 
 PHOTOS_PER_TASK = 8
 _TEXTS_IN_OPEN_BATCHES = 50_000
-
-Work = Coroutine[Any, Any, None]
-
-
-async def together(*work: Work) -> None:
-    """The first failure cancels the rest, and is raised as itself."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            for item in work:
-                group.create_task(item)
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from failures.exceptions[0].__cause__
 
 
 async def _windowed(work: Iterable[Work], size: Callable[[], int]) -> None:
@@ -107,9 +96,9 @@ class Schedule:
             raise BuildStopped(f"Writing {', '.join(self._abandoned)} kept killing workers. Give them more memory.")
 
     async def _rewrite(self, family: str, batch: int) -> None:
-        await self._questions.rewrite_batch(family, batch, priority=2 * self._rewrites[family, batch])
+        advance = partial(self._progress.advance, f"{family}s")
+        await self._questions.rewrite_batch(family, batch, 2 * self._rewrites[family, batch], advance)
         self._rewritten[family, batch].set()
-        self._progress.advance(f"{family}s", self._outline.text_batches[batch].texts)
 
     async def _make_shard(self, shard: ShardPlan, position: int) -> None:
         photos = await asyncio.to_thread(read_photos, self._dataset, self._job, shard.name)

@@ -1,5 +1,7 @@
 """Linear layers in 8-bit integers, for x86 processors."""
 
+import platform
+
 import torch
 from torch import Tensor, nn
 
@@ -8,16 +10,21 @@ _LARGEST_WEIGHT = 63
 _LARGEST_INPUT = 255
 
 
+def has_int8() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
+
+
 class Int8Linear(nn.Module):
-    """Each token has its own scale. PyTorch's dynamic quantisation has one a batch, so a pair's score would depend on
+    """Each token has its own scale. PyTorch's dynamic quantisation has one a batch, so a text's result would depend on
     its neighbours."""
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self._bias = layer.bias.data
+        self._bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias.data
         self._scales = layer.weight.data.abs().amax(dim=1) / _LARGEST_WEIGHT
         self._zeros = torch.zeros(layer.out_features, dtype=torch.long)
         weights = (layer.weight.data / self._scales[:, None]).round().to(torch.int8)
+        self.weight = None  # T5 asks its layers for this.
         self._packed = torch.ops.onednn.qlinear_prepack(weights, None)
         self._weight_sums = weights.sum(dim=1) * self._scales
 

@@ -1,4 +1,4 @@
-"""Low-rank adapters (Hu et al., 2021), in the form that `vqagen.guard.network.merge_adapter` reads."""
+"""Training low-rank adapters, in the form that `vqagen.low_rank` reads."""
 
 from pathlib import Path
 from typing import Any
@@ -15,25 +15,21 @@ class Adapted(nn.Module):
         self.down = nn.Parameter(torch.randn(rank, frozen.in_features) / frozen.in_features**0.5)
         self.up = nn.Parameter(torch.zeros(frozen.out_features, rank))
 
+    @property
+    def weight(self) -> Tensor:
+        """T5 looks here for the type of its numbers."""
+        return self.frozen.weight
+
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.flatten(end_dim=-2)
         outputs = self.frozen(rows).addmm_(rows @ self.down.to(rows.dtype).T, self.up.to(rows.dtype).T)
         return outputs.unflatten(0, inputs.shape[:-1])
 
 
-class Head(nn.Linear):
-    """Stays in float32 when the model is not, since half precision would lose its small updates."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return super().forward(inputs.float())
-
-
-def add_adapter(model: Any, rank: int, first_layer: int) -> None:
-    for part in (*model.deberta.encoder.layer[first_layer:], model.pooler):
-        for name, module in list(part.named_modules()):
-            if isinstance(module, nn.Linear):
-                part.set_submodule(name, Adapted(module, rank))
-    model.classifier = Head(model.classifier.in_features, model.classifier.out_features)
+def adapt_linear_layers(part: nn.Module, rank: int) -> None:
+    for name, module in list(part.named_modules()):
+        if isinstance(module, nn.Linear):
+            part.set_submodule(name, Adapted(module, rank))
 
 
 def load_adapter(model: Any, path: Path) -> None:

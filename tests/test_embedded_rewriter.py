@@ -1,0 +1,75 @@
+from collections import Counter
+
+import pytest
+
+from vqagen.guard.guard import Guard
+from vqagen.guard.models import find_guard_models
+from vqagen.hub import find_model
+from vqagen.questions.embedded_model import BASE, adapter_path
+from vqagen.questions.embedded_personas import EmbeddedPersonas, Order
+from vqagen.questions.personas import built_in_personas
+from vqagen.questions.strength import is_wrapper, summarize, tally_rows
+from vqagen.questions.text import rewrite_defect, wording, words
+
+QUESTIONS = [
+    "What color is the tractor behind the barn?",
+    "How many penguins are standing on the rock?",
+    "Is the baker wearing an apron?",
+    "What is the old sailor holding?",
+    "Are there any lemons in the basket?",
+    "Where is the violin?",
+]
+
+
+@pytest.fixture(scope="module")
+def rewriter():
+    return EmbeddedPersonas(find_model(BASE), 0.7, "cpu")
+
+
+@pytest.fixture(scope="module")
+def written(rewriter):
+    pairs = [(persona, question) for question in QUESTIONS for persona in built_in_personas()]
+    orders = [Order(persona, question, seed) for seed, (persona, question) in enumerate(pairs)]
+    return {order: candidate.text for order, candidate in zip(orders, rewriter.rewrite(orders), strict=True)}
+
+
+def test_the_weights_are_within_their_limit():
+    assert adapter_path().stat().st_size <= 20_000_000
+
+
+def test_first_tries_are_reworded_and_faithful(written):
+    pairs = [(order.question, text) for order, text in written.items()]
+    verdicts = Guard(find_guard_models(), 0.6, "cpu").check(pairs)
+    good = [pair for pair, verdict in zip(pairs, verdicts, strict=True) if verdict.keep and not rewrite_defect(*pair)]
+    assert len(good) >= 0.85 * len(pairs)
+    assert sum(is_wrapper(*pair) for pair in good) <= 0.3 * len(good)
+    assert len({wording(text) for _, text in good}) >= 0.65 * len(pairs)
+
+
+def test_regions_keep_their_spelling(written):
+    spellings = Counter(
+        (order.persona.startswith("american"), word)
+        for order, text in written.items()
+        for word in {"color", "colour"}.intersection(words(text))
+    )
+    assert spellings.keys() == {(True, "color"), (False, "colour")}
+
+
+def test_a_rewrite_does_not_depend_on_its_neighbours(rewriter, written):
+    some = list(written)[::20]
+    assert [rewriter.rewrite([order])[0].text for order in some] == [written[order] for order in some]
+
+
+def test_a_character_that_the_model_cannot_write_is_not_dropped(rewriter):
+    [candidate] = rewriter.rewrite([Order("british_critic", "Is 出口 written on the door?", 0)])
+    assert candidate.defect == "unknown_character"
+
+
+@pytest.mark.parametrize("persona", built_in_personas())
+def test_the_built_in_examples_teach_no_wrapper_or_catchphrase(persona):
+    rows = [
+        {"question_family": "persona", "question_shift": persona, "source_question": question, "question": rewrite}
+        for question, rewrite in built_in_personas()[persona].examples
+    ]
+    figures = summarize([tally_rows(rows)])["shifts"][persona]
+    assert figures["wrappers"] < 0.2 and figures["commonest_opening"] < 0.34

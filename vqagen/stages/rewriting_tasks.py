@@ -1,0 +1,112 @@
+"""What workers do for the question stage: run the local models and the guard."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vqagen import plugins
+from vqagen.errors import InputError
+from vqagen.hashing import derive_seed
+from vqagen.hub import best_device
+from vqagen.questions import embedded_model
+from vqagen.questions.form import changes_form
+from vqagen.questions.personas import load_personas
+from vqagen.questions.pivots import Route, routes
+from vqagen.questions.slots import Candidate, Request
+from vqagen.records import Verdict
+from vqagen.stages.job import Job, using_model
+
+if TYPE_CHECKING:
+    from vqagen.guard.guard import Guard
+    from vqagen.questions.embedded_personas import EmbeddedPersonas
+    from vqagen.questions.local_personas import LocalPersonas
+    from vqagen.questions.translation import BackTranslator
+
+
+def _load_translators(job: Job) -> dict[str, "BackTranslator"]:
+    from vqagen.questions.translation import load_back_translators
+
+    return load_back_translators(job.models, job.recipe.translation, best_device())
+
+
+def _load_embedded(job: Job) -> "EmbeddedPersonas":
+    from vqagen.questions.embedded_personas import EmbeddedPersonas
+
+    return EmbeddedPersonas(job.models[embedded_model.ROLE], job.recipe.personas.temperature, best_device())
+
+
+def _load_chat_model(job: Job) -> "LocalPersonas":
+    from vqagen.questions.local_personas import LocalPersonas
+
+    settings = job.recipe.personas
+    personas = load_personas(settings.file)
+    return LocalPersonas(job.models["personas.model"], personas, settings.temperature, best_device())
+
+
+def _load_guard(job: Job) -> "Guard":
+    from vqagen.guard.guard import Guard
+
+    return Guard(job.models, job.recipe.guard.threshold, best_device())
+
+
+_LOADERS = {
+    "translator": _load_translators,
+    "rewriter": _load_embedded,
+    "personas": _load_chat_model,
+    "guard": _load_guard,
+}
+
+
+def check_model(job: Job, name: str) -> str:
+    with using_model(job, name, partial(_LOADERS[name], job)):
+        return best_device()
+
+
+def translate(job: Job, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    def candidate(text: str, round_trip: str, route: Route) -> Candidate:
+        is_faulty = job.recipe.guard.enabled and changes_form(text, round_trip)
+        return Candidate(round_trip, route.shifts, "changed_form" if is_faulty else None, route.pivot)
+
+    candidates: dict[str, list[Candidate]] = {request.text: [] for request in requests}
+    with using_model(job, "translator", partial(_load_translators, job)) as translators:
+        for route in routes(job.recipe.translation):
+            texts = [request.text for request in requests if not set(request.shifts).isdisjoint(route.shifts)]
+            for text, found in zip(texts, translators[route.pivot].candidates(texts, attempt), strict=True):
+                candidates[text] += [candidate(text, round_trip, route) for round_trip in found]
+    return list(candidates.values())
+
+
+def rewrite_by_embedded(job: Job, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    from vqagen.questions.embedded_personas import Order
+
+    orders = [
+        Order(persona, request.text, seed=derive_seed(job.recipe.seed, request.text, persona, attempt))
+        for request in requests
+        for persona in request.shifts
+    ]
+    with using_model(job, "rewriter", partial(_load_embedded, job)) as model:
+        candidates = iter(model.rewrite(orders))
+    return [[next(candidates) for _ in request.shifts] for request in requests]
+
+
+def rewrite_by_chat_model(job: Job, persona: str, texts: list[str], attempt: int) -> list[Candidate]:
+    seeds = [derive_seed(job.recipe.seed, text, persona, attempt) for text in texts]
+    with using_model(job, "personas", partial(_load_chat_model, job)) as model:
+        rewrites = model.rewrite(persona, texts, seeds)
+    return [Candidate(text, (persona,), None if ended else "truncated") for text, ended in rewrites]
+
+
+def rewrite_by_plugins(job: Job, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    def candidate(text: str, shift: str) -> Candidate:
+        rng = np.random.default_rng(derive_seed(job.recipe.seed, text, shift, attempt))
+        if not isinstance(rewrite := plugins.load(plugins.QUESTION_SHIFTS, shift)(text, rng), str):
+            raise InputError(f"The question shift {shift} must return a string.")
+        return Candidate(rewrite, (shift,))
+
+    return [[candidate(request.text, shift) for shift in request.shifts] for request in requests]
+
+
+def guard_pairs(job: Job, pairs: list[tuple[str, str]], certainty: float) -> list[Verdict]:
+    with using_model(job, "guard", partial(_load_guard, job)) as guard:
+        return guard.check(pairs, certainty)
