@@ -13,6 +13,7 @@ AGAINST_PEERS = {
     "mango": "models.training_steps",
 }
 OTHERS = {
+    "rewrites": "rewrites.beside_release",
     "agreement": "images.classifier_agreement",
     "workers": "builds.worker_scaling",
     "crowded": "builds.crowded_photo",

@@ -5,16 +5,15 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.measure import print_ratio
+from benchmarks.release import RELEASE, ROOT, checked_out
 from scripts.guard.evaluate import Outcome, is_beyond_doubt, table_row
 from scripts.guard.pairs import Pair, add_corpus_arguments, read_corpus
 
 _SETS = ("varied", "chatgpt", "round_trips", "small_models")
-_ROOT = Path(__file__).parents[1]
 # Runs in either version. The time for one pair is that of loading the models, and is taken off.
 _TIMED_CHECK = """
 import json, sys, time
@@ -48,16 +47,14 @@ def _check(checkout: Path, sets: list[list[Pair]]) -> list[Timing]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--release", default="f6aeff6", help="a commit of this repository")
+    parser.add_argument("--release", default=RELEASE, help="a commit of this repository")
     add_corpus_arguments(parser)
     arguments = parser.parse_args()
     test = read_corpus(arguments.vqa, arguments.chatgpt).test
     sets = [[pair for pair in test if pair.origin == name] for name in _SETS]
-    with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.check_output(["git", "archive", arguments.release], cwd=_ROOT)
-        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
-        earlier = _check(Path(release), sets)
-    for name, pairs, ours, peer in zip(_SETS, sets, _check(_ROOT, sets), earlier, strict=True):
+    with checked_out(arguments.release) as release:
+        earlier = _check(release, sets)
+    for name, pairs, ours, peer in zip(_SETS, sets, _check(ROOT, sets), earlier, strict=True):
         print_ratio(name, 1000 * ours.seconds / len(pairs), arguments.release, 1000 * peer.seconds / len(pairs), "ms")
         for version, timing in (("this version", ours), (arguments.release, peer)):
             outcomes = map(Outcome, pairs, timing.passed)

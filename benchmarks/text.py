@@ -1,4 +1,4 @@
-"""Back-translation and local personas with the `small` recipe's models, on one core."""
+"""Back-translation with the `small` recipe's models, and personas by a local chat model, on one core."""
 
 from functools import partial
 
@@ -11,8 +11,8 @@ from vqagen.hub import find_model
 from vqagen.questions.local_personas import TOP_K, LocalPersonas
 from vqagen.questions.personas import load_personas
 from vqagen.questions.text import rewrite_defect, tidy, wording
-from vqagen.questions.translation import BackTranslator
-from vqagen.recipe import load_recipe
+from vqagen.questions.translation import BackTranslator, Translator
+from vqagen.recipe import DEFAULT_CHAT_MODEL, load_recipe
 
 RECIPE = load_recipe("small")
 
@@ -23,7 +23,8 @@ def translation(data: str) -> None:
     guard = Guard(find_guard_models(), RECIPE.guard.threshold, "cpu")
 
     def translator(**changes: object) -> BackTranslator:
-        return BackTranslator(*models, settings.model_copy(update=changes), "cpu")
+        forward, backward = (Translator(model, settings.model_copy(update=changes), "cpu") for model in models)
+        return BackTranslator(forward, backward, settings.pivots[0], settings.beams)
 
     def slots_filled(found: list[list[str]]) -> float:
         filled = 0
@@ -43,7 +44,7 @@ def translation(data: str) -> None:
 
 def personas(data: str) -> None:
     texts, persona = questions(data, RECIPE.rewrites.batch_texts), "british_professor"
-    model = LocalPersonas(find_model(RECIPE.personas.model), load_personas(), RECIPE.personas.temperature, "cpu")
+    model = LocalPersonas(find_model(DEFAULT_CHAT_MODEL), load_personas(), RECIPE.personas.temperature, "cpu")
     sampling = {"do_sample": True, "top_k": TOP_K, "top_p": 1.0, "temperature": RECIPE.personas.temperature}
 
     def alone(text: str) -> torch.Tensor:

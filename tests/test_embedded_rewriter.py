@@ -55,9 +55,10 @@ def test_regions_keep_their_spelling(written):
     assert spellings.keys() == {(True, "color"), (False, "colour")}
 
 
-def test_a_rewrite_does_not_depend_on_its_neighbours(rewriter, written):
-    some = list(written)[::20]
-    assert [rewriter.rewrite([order])[0].text for order in some] == [written[order] for order in some]
+def test_the_seed_decides_the_rewrite(rewriter):
+    orders = [Order("british_college_student", QUESTIONS[0], seed) for seed in range(8)]
+    candidates = rewriter.rewrite(orders)
+    assert rewriter.rewrite(orders) == candidates and len(set(candidates)) > 1
 
 
 def test_a_character_that_the_model_cannot_write_is_not_dropped(rewriter):

@@ -176,3 +176,9 @@ def test_any_text_gets_a_score_and_every_reject_a_reason(guard, original, rewrit
 
 def test_the_adapters_fit_in_twenty_megabytes():
     assert sum(model.adapter.stat().st_size for model in GUARD_MODELS) <= 20_000_000
+
+
+def test_certainty_only_takes_away_and_says_why(guard, verdicts):
+    strict = dict(zip(PAIRS, guard.check(PAIRS, certainty=0.99), strict=True))
+    outcomes = {(verdicts[pair].keep, strict[pair].keep, strict[pair].reason == "uncertain") for pair in PAIRS}
+    assert outcomes == {(True, True, False), (True, False, True), (False, False, False)}

@@ -190,7 +190,9 @@ def test_a_question_stays_text_in_the_prompt(llm):
 def test_replies_are_keyed_by_number_and_a_retry_says_whose_rewrite_failed(llm):
     def respond(body):
         is_first = len(llm.requests) == 1
-        return completion(json.dumps(rewrites_for(body) | {"10": "is it RED", "12": 5})) if is_first else good_reply(body)
+        return (
+            completion(json.dumps(rewrites_for(body) | {"10": "is it RED", "12": 5})) if is_first else good_reply(body)
+        )
 
     llm.respond = respond
     assert accepted(rewrite(llm)) == 15

@@ -150,4 +150,4 @@ class QuestionStage:
 
 
 def _only(requests: list[Request], personas: list[str]) -> list[Request]:
-    return [Request(request.text, [s for s in request.shifts if s in personas], []) for request in requests]
+    return [request._replace(shifts=[s for s in request.shifts if s in personas]) for request in requests]

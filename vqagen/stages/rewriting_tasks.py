@@ -14,7 +14,8 @@ from vqagen.questions.form import changes_form
 from vqagen.questions.personas import load_personas
 from vqagen.questions.pivots import Route, routes
 from vqagen.questions.slots import Candidate, Request
-from vqagen.records import Verdict
+from vqagen.questions.text import tidy
+from vqagen.records import Rewrite, Verdict
 from vqagen.stages.job import Job, using_model
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from vqagen.questions.embedded_personas import EmbeddedPersonas
     from vqagen.questions.local_personas import LocalPersonas
     from vqagen.questions.translation import BackTranslator
+
+# With a second draw at hand, a slot seldom has to settle for a wrapper.
+_DRAWS_PER_ATTEMPT = 2
 
 
 def _load_translators(job: Job) -> dict[str, "BackTranslator"]:
@@ -81,13 +85,25 @@ def rewrite_by_embedded(job: Job, requests: list[Request], attempt: int) -> list
     from vqagen.questions.embedded_personas import Order
 
     orders = [
-        Order(persona, request.text, seed=derive_seed(job.recipe.seed, request.text, persona, attempt))
+        Order(persona, request.text, seed=derive_seed(job.recipe.seed, request.text, persona, attempt, draw))
         for request in requests
         for persona in request.shifts
+        for draw in range(_DRAWS_PER_ATTEMPT)
     ]
     with using_model(job, "rewriter", partial(_load_embedded, job)) as model:
-        candidates = iter(model.rewrite(orders))
-    return [[next(candidates) for _ in request.shifts] for request in requests]
+        written = model.rewrite(orders)
+    candidates: dict[str, list[Candidate]] = {request.text: [] for request in requests}
+    for order, candidate in zip(orders, written, strict=True):
+        candidates[order.question].append(candidate)
+    return [_untried(candidates[request.text], request.rejected) for request in requests]
+
+
+def _untried(candidates: list[Candidate], rejected: list[Rewrite]) -> list[Candidate]:
+    """The rewriter often draws the same sentence again, and the guard would only say the same of it."""
+    tried = {((rewrite.shift,), rewrite.text) for rewrite in rejected}
+    return [
+        candidate for candidate in dict.fromkeys(candidates) if (candidate.shifts, tidy(candidate.text)) not in tried
+    ]
 
 
 def rewrite_by_chat_model(job: Job, persona: str, texts: list[str], attempt: int) -> list[Candidate]:
