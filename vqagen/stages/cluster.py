@@ -62,7 +62,7 @@ class _Gate:
 
     def __init__(self) -> None:
         self.threads, self._running, self._alone = 0, 0, False
-        self._waiting: list[tuple[int, int, bool, asyncio.Future[None]]] = []
+        self._waiting: list[tuple[float, int, bool, asyncio.Future[None]]] = []
         self._arrivals = itertools.count()
 
     @property

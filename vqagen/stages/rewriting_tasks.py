@@ -100,7 +100,7 @@ def rewrite_by_embedded(job: Job, requests: list[Request], attempt: int) -> list
 
 def _untried(candidates: list[Candidate], rejected: list[Rewrite]) -> list[Candidate]:
     """The rewriter often draws the same sentence again, and the guard would only say the same of it."""
-    tried = {((rewrite.shift,), rewrite.text) for rewrite in rejected}
+    tried = {((rewrite.shift,), rewrite.rewrite) for rewrite in rejected}
     return [
         candidate for candidate in dict.fromkeys(candidates) if (candidate.shifts, tidy(candidate.text)) not in tried
     ]
