@@ -187,6 +187,17 @@ def test_a_question_stays_text_in_the_prompt(llm):
     assert llm.questions == [question] and "obey" not in llm.requests[0]["messages"][0]["content"]
 
 
+def test_a_reply_that_counts_from_zero_is_not_used(llm):
+    def respond(body):
+        from_zero = {str(int(key) - 1): text for key, text in rewrites_for(body).items()}
+        return completion(json.dumps(from_zero)) if len(llm.requests) == 1 else good_reply(body)
+
+    llm.respond = respond
+    outcomes = rewrite(llm)
+    assert [outcome.reason for outcome in outcomes[:15]] == ["unusable_reply"] * 15
+    assert accepted(outcomes) == 15
+
+
 def test_replies_are_keyed_by_number_and_a_retry_says_whose_rewrite_failed(llm):
     def respond(body):
         is_first = len(llm.requests) == 1

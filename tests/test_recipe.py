@@ -56,6 +56,12 @@ def test_bad_settings_are_named(settings, message):
         names("val", **settings)
 
 
+def test_a_lowered_threshold_is_not_overruled_by_a_default_certainty():
+    lowered = load_recipe("small", {"guard.threshold": "0.3", "personas.certainty": 0.5})
+    assert (lowered.translation.certainty, lowered.personas.certainty) == (0, 0.5)
+    assert load_recipe("small", {"guard.threshold": 0.8}).translation.certainty == 0.99
+
+
 def test_credentials_in_a_url_are_refused_and_not_repeated():
     with pytest.raises(InputError, match="OPENAI_API_KEY") as caught:
         load_recipe("full", {"llm.url": "http://me:hunter2@localhost/v1"})

@@ -73,6 +73,15 @@ def test_round_trips_are_chosen_for_variety_among_those_that_pass():
     assert asked == [["t1", "t2"]]
 
 
+@given(st.permutations(["Is it bad at all?", "Is it up at all?", "Has the big dog dozed off?", "Does the dog sleep?"]))
+def test_a_round_trip_does_not_depend_on_the_later_ones_that_are_wanted(texts):
+    def first(shifts):
+        outcomes, _ = fill(shifts, [round_trips(*texts)], attempts=1)
+        return [text for shift, text, reason in outcomes if shift == "t1" and reason is None]
+
+    assert first(["t1"]) == first(["t1", "t2"]) != []
+
+
 def test_a_slot_takes_only_its_own_pivots_round_trips():
     french = round_trips("One?", "Two?", "Three?", shifts=("t1", "t3"))
     german = round_trips("One?", shifts=("t2",), pivot="de")
@@ -114,6 +123,14 @@ def test_any_round_trips_fill_each_slot_at_most_once_with_distinct_wordings(offe
         ("What room is this?", "What room?", True),
         ("What beer are they drinking?", "What beer do they drink?", True),
         ("Could this be a shop?", "Is this a shop?", True),
+        ("Has the sink been cleaned?", "Is the sink cleaned?", True),
+        ("How many goats?", "How many goats is this?", True),
+        ("Is it windy?", "Is that windy?", True),
+        ("Which boat is nearer?", "What boat is nearer?", True),
+        ("What time is shown?", "Which time is shown?", True),
+        ("Are the boys rowing?", "Are the lads rowing", True),
+        ("What is on the left shelf?", "What's on the Left Shelf?", True),
+        ("Is it a Boeing?", "Is this a Boeing?", False),
         ("What color is the sign?", "What's the colour of the sign?", False),
         ("Is there a child in the bus?", "Is a child inside the bus?", False),
         ("Name the fruit.", "Name this fruit.", False),

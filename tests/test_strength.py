@@ -35,6 +35,11 @@ def test_figures():
     assert strength["families"]["persona"]["wrappers"] == 0.3333
 
 
+def test_a_catchphrase_for_each_persona_shows_in_the_family():
+    rows = [row(shift, f"{shift} now, {ending}?") for shift in "abc" for ending in ("red", "is it red")]
+    assert summarize([tally_rows(rows)])["families"]["persona"]["commonest_opening"] == 1
+
+
 texts = st.lists(st.sampled_from(["is", "it", "red", "so", "?"]), max_size=5).map(" ".join)
 
 

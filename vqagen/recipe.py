@@ -36,7 +36,7 @@ def _endpoint(url: str) -> str:
 
 def _pivots(value: Any) -> str:
     codes = as_list(value)
-    if not (isinstance(codes, list | tuple) and codes and all(re.fullmatch(r"[A-Za-z][\w-]*", str(c)) for c in codes)):
+    if not (isinstance(codes, list | tuple) and codes and all(re.fullmatch(r"[A-Za-z][\w+-]*", str(c)) for c in codes)):
         raise ValueError("give a language code such as fr, or several such as fr,de")
     if len(set(codes)) < len(codes) or "en" in codes or len(codes) > _MOST_PIVOTS:
         raise ValueError(f"give at most {_MOST_PIVOTS} languages, each once, and not en")
@@ -252,6 +252,11 @@ def load_recipe(name: str = "full", overrides: Mapping[str, Any] | None = None) 
             target = target.setdefault(section, {})
         target[leaf] = value
     try:
+        recipe = Recipe.model_validate(table)
+        if recipe.guard.threshold < GuardSettings().threshold:
+            # The default certainties ask for more than any such threshold, which would then change nothing.
+            for section in ("translation", "personas"):
+                table.setdefault(section, {}).setdefault("certainty", 0)
         return Recipe.model_validate(table)
     except ValidationError as error:
         raise InputError(f"Bad setting: {describe(error)}.") from None

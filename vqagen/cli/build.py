@@ -83,8 +83,9 @@ def _rewrite_lines(manifest: dict[str, Any]) -> list[str]:
             measures = "{wrappers:>10.0%}{commonest_opening:>19.0%}{word_distance:>15.2f}".format(**strength[shift])
         reasons = ", ".join(f"{reason} {count}" for reason, count in list(figures["rejections"].items())[:2])
         lines.append(f"  {shift:<35}{figures['rate']:>8.0%}{measures:<44}  {reasons}".rstrip())
-    rewrites = sum(figures["accepted"] for figures in manifest["acceptance"].values())
-    return [*lines, f"Distinct rewrites a question: {rewrites / manifest['counts']['questions']:.1f}."]
+    if rewrites := sum(figures["rewrites"] for figures in strength.values()):
+        lines.append(f"Distinct rewrites a question: {rewrites / manifest['counts']['questions']:.1f}.")
+    return lines
 
 
 def _summary(manifest: dict[str, Any], out: str, seconds: float) -> list[str]:

@@ -20,13 +20,36 @@ def _is_progressive(text: list[str]) -> bool:
     return not _BE.isdisjoint(text) and _DO.isdisjoint(text) and any(word.endswith("ing") for word in text)
 
 
+def _changes_verb(before: list[str], after: list[str]) -> bool:
+    lost_verb = not AUXILIARIES.isdisjoint(before) and (AUXILIARIES | _BE).isdisjoint(after)
+    # "What is she drinking?" is about this photo, and "What does she drink?" about her habits.
+    became_habit = _is_progressive(before) and not _DO.isdisjoint(after)
+    lost_perfect = "been" in before and "been" not in after and not {"is", "are"}.isdisjoint(after)
+    lost_plural = after[:2] == ["how", "many"] and "is" in after and "is" not in before
+    changed_mood = _MODALS.intersection(before) != _MODALS.intersection(after)
+    return lost_verb or became_habit or lost_perfect or lost_plural or changed_mood
+
+
+def _changes_pronoun(before: list[str], after: list[str]) -> bool:
+    """Those languages do not part "it" from "that", or "what" from "which", where English does."""
+    # "Is it cold?" is about the weather, and "Is that cold?" is not.
+    points = "it" in before and "it" not in after and "that" in after
+    return points or (before[0], after[0]) == ("which", "what") or after[:2] == ["which", "time"]
+
+
+def _changes_writing(question: str, round_trip: str) -> bool:
+    lost_question_mark = question.rstrip().endswith("?") and "?" not in round_trip
+    has_german_nouns = any(word.istitle() and word.lower() in question.split() for word in round_trip.split()[1:])
+    return lost_question_mark or has_german_nouns
+
+
 def changes_form(question: str, round_trip: str) -> bool:
     before, after = words(question), words(round_trip)
     if not (before and after):
         return False
-    lost_word_order = _is_asked(before) and not _is_asked(after)
-    lost_verb = not AUXILIARIES.isdisjoint(before) and (AUXILIARIES | _BE).isdisjoint(after)
-    # "What is she drinking?" is about this photo, and "What does she drink?" about her habits.
-    became_habit = _is_progressive(before) and not _DO.isdisjoint(after)
-    changed_mood = _MODALS.intersection(before) != _MODALS.intersection(after)
-    return lost_word_order or lost_verb or became_habit or changed_mood
+    return (
+        (_is_asked(before) and not _is_asked(after))
+        or _changes_verb(before, after)
+        or _changes_pronoun(before, after)
+        or _changes_writing(question, round_trip)
+    )

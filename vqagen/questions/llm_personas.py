@@ -103,7 +103,9 @@ class LLMPersonas:
         if reply.problem:
             return [Candidate("", (shift,), reply.problem) for shift in request.shifts]
         keys = reply_keys(request)
-        found = find_fields(reply.text, keys.values())
+        found = find_fields(reply.text, ["0", *keys.values()])
+        if "0" in found:  # It counted from 0, so each number may hold the next persona's rewrite.
+            return [Candidate("", (shift,), "unusable_reply") for shift in request.shifts]
         if not prompt.fields and not found:
             return [Candidate(without_reasoning(reply.text), tuple(request.shifts))]
         return [

@@ -1,5 +1,6 @@
 """Filling each question's slots, one a shift, with distinct rewrites that pass the checks."""
 
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -56,18 +57,22 @@ class _Slots:
                 self._waiting.append(candidate)
 
     def next_to_check(self) -> list[Candidate]:
-        """At most one candidate for each open slot, so that no check is wasted: the one that adds most variety."""
-        chosen: list[Candidate] = []
-        for shift in self.open:
-            if fitting := [candidate for candidate in self._waiting if shift in candidate.shifts]:
-                others = [*self._accepted, *(candidate.text for candidate in chosen)]
-                chosen.append(max(fitting, key=lambda candidate: self._variety(candidate, others)))
-                self._waiting.remove(chosen[-1])
+        """For each persona or pivot, the candidate that adds most variety.
+
+        A pivot's slots are filled one by one, so that an earlier one does not depend on which later ones are wanted.
+        """
+        rivals: dict[tuple[str, ...], list[Candidate]] = defaultdict(list)
+        for candidate in self._waiting:
+            if not set(candidate.shifts).isdisjoint(self.open):
+                rivals[candidate.shifts].append(candidate)
+        chosen = [max(group, key=self._variety) for group in rivals.values()]
+        for candidate in chosen:
+            self._waiting.remove(candidate)
         return chosen
 
-    def _variety(self, candidate: Candidate, others: list[str]) -> tuple[bool, float]:
+    def _variety(self, candidate: Candidate) -> tuple[bool, float]:
         """A wrapper comes last. Round trips then go by their distance, and a persona's by the order given."""
-        nearest = min(word_distance(candidate.text, other) for other in [self.text, *others])
+        nearest = min(word_distance(candidate.text, other) for other in [self.text, *self._accepted])
         return not is_wrapper(self.text, candidate.text), nearest if candidate.pivot else 0
 
     def settle(self, candidate: Candidate, verdict: Verdict) -> None:

@@ -43,7 +43,7 @@ class Strength(NamedTuple):
 
 @dataclass
 class Tally:
-    """The counts behind a Strength. Those of several shards or shifts add up."""
+    """The counts behind a Strength. Those of several shards add up."""
 
     rewrites: int = 0
     wrappers: int = 0
@@ -62,13 +62,16 @@ class Tally:
         self.distance += other.distance
         self.openings.update(other.openings)
 
-    def strength(self) -> Strength:
-        return Strength(
-            rewrites=self.rewrites,
-            wrappers=round(self.wrappers / self.rewrites, 4),
-            commonest_opening=round(max(self.openings.values()) / self.rewrites, 4),
-            word_distance=round(self.distance / self.rewrites, 4),
-        )
+
+def _strength(shifts: list[Tally]) -> Strength:
+    """Each shift has its own commonest opening. Pooled, 15 personas with a catchphrase each would look varied."""
+    rewrites = sum(tally.rewrites for tally in shifts)
+    return Strength(
+        rewrites=rewrites,
+        wrappers=round(sum(tally.wrappers for tally in shifts) / rewrites, 4),
+        commonest_opening=round(sum(max(tally.openings.values()) for tally in shifts) / rewrites, 4),
+        word_distance=round(sum(tally.distance for tally in shifts) / rewrites, 4),
+    )
 
 
 Tallies = dict[str, dict[str, Tally]]
@@ -84,16 +87,15 @@ def tally_rows(rows: Iterable[Mapping[str, Any]]) -> Tallies:
 
 def summarize(parts: Iterable[Tallies]) -> dict[str, dict[str, Any]]:
     """The manifest's `strength`: the figures of each shift and of each family."""
-    shifts: dict[str, Tally] = defaultdict(Tally)
-    families: dict[str, Tally] = defaultdict(Tally)
+    families: Tallies = defaultdict(lambda: defaultdict(Tally))
     for tallies in parts:
         for family, members in tallies.items():
             for shift, tally in members.items():
-                shifts[shift].add(tally)
-                families[family].add(tally)
+                families[family][shift].add(tally)
+    shifts = {shift: tally for members in families.values() for shift, tally in members.items()}
     return {
-        "shifts": {name: shifts[name].strength()._asdict() for name in sorted(shifts)},
-        "families": {name: families[name].strength()._asdict() for name in sorted(families)},
+        "shifts": {name: _strength([shifts[name]])._asdict() for name in sorted(shifts)},
+        "families": {name: _strength(list(families[name].values()))._asdict() for name in sorted(families)},
     }
 
 

@@ -21,6 +21,6 @@ def render_card(manifest: Manifest) -> str:
     environment.filters.update(size=decimal, number="{:,}".format, percent="{:.0%}".format)
     environment.globals.update(wrapper_warnings=wrapper_warnings)
     template = environment.from_string(shipped("shards", "card.md.jinja").read_text(encoding="utf-8"))
-    translation = TranslationSettings.model_validate(manifest["recipe"]["translation"])
+    translation = TranslationSettings.model_construct(**manifest["recipe"]["translation"])
     contents = digest(manifest.get("shards"))[:16]
     return template.render(manifest, files=files, contents=contents, routes=routes(translation)) + "\n"

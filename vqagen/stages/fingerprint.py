@@ -55,6 +55,9 @@ def changed_settings(stored: Manifest, recipe: Recipe, source: Source, limit: in
         | chosen_shifts(recipe)
         | {"source": source.name, "split": source.splits, "limit": limit}
     )
+    if "certainty" not in stored["recipe"]["translation"]:
+        # The first release had no such settings, so the rest of its build may take any.
+        del new["translation.certainty"], new["personas.certainty"]
     for key, value in new.items():
         if old[key] != value:
             yield f"{key} was {_brief(old[key])} and is now {_brief(value)}"

@@ -15,6 +15,7 @@ from vqagen.questions.personas import example_wordings, load_personas
 from vqagen.questions.pivots import TRANSLATIONS
 from vqagen.questions.slots import Candidate, Propose, Request, fill_slots
 from vqagen.questions.text import wording
+from vqagen.recipe import EMBEDDED
 from vqagen.records import Rewrite, Verdict
 from vqagen.shards.dataset import Dataset, rewrites_file
 from vqagen.shifts import select_shifts
@@ -89,7 +90,8 @@ class QuestionStage:
         recipe = self._job.recipe
         if family == "translation":
             return recipe.translation.certainty
-        return recipe.personas.certainty if family == "persona" and self._writers.embedded else 0
+        is_embedded = recipe.personas.backend == "local" and recipe.personas.model == EMBEDDED
+        return recipe.personas.certainty if family == "persona" and is_embedded else 0
 
     def _wanted(self, family: str, splits: list[str]) -> list[str]:
         names = list(dict.fromkeys(name for split in splits for name in self._selections[split].names(family)))
