@@ -97,6 +97,12 @@ def test_a_persona_takes_a_wrapper_only_if_nothing_else_passes():
     assert fill(["a"], [candidates[:2]], attempts=1)[0] == [("a", texts[1], "bad"), ("a", texts[0], None)]
 
 
+def test_a_persona_takes_its_likeliest_rewording():
+    drawn = {"Say, is the big dog asleep?": 0.9, "Is the big dog dormant?": 0.2, "Is the big dog sleeping?": 0.5}
+    candidates = [Candidate(text, ("a",), likelihood=likelihood) for text, likelihood in drawn.items()]
+    assert fill(["a"], [candidates], attempts=1)[0] == [("a", "Is the big dog sleeping?", None)]
+
+
 def test_only_rejected_slots_are_retried_and_not_for_ever():
     first = [Candidate("One?", ("a",)), Candidate("one", ("b",)), Candidate("bad", ("c",))]
     second = [Candidate("Two?", ("b",)), Candidate("bad too", ("c",))]

@@ -110,7 +110,7 @@ class PersonaSettings(Settings):
     backend: Literal["openai", "local"] = "openai"
     model: str = EMBEDDED
     temperature: float = Field(default=0.7, gt=0, le=2)
-    certainty: float = Field(default=0.95, ge=0, lt=1)
+    certainty: float = Field(default=0.98, ge=0, lt=1)
     file: Annotated[str | None, Unsettable] = None
 
 

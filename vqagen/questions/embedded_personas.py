@@ -1,12 +1,12 @@
 """The built-in personas' rewrites, by Flan-T5 with an adapter that was taught each one's way of asking."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from vqagen.hub import ModelRef, load_model, load_tokenizer
 from vqagen.int8 import has_int8, quantize
@@ -22,6 +22,8 @@ _EXTRA_TOKENS = 20
 _OPENING_TOKENS = 3
 _LEAST_SHARE_IN_OPENING = 0.12
 _LEAST_SHARE_LATER = 0.6
+# A sentence that the model itself doubts is faulty several times as often, even if the guard passes it.
+_LEAST_LIKELIHOOD = 0.12
 
 
 class Order(NamedTuple):
@@ -30,6 +32,18 @@ class Order(NamedTuple):
     persona: str
     question: str
     seed: int
+
+
+@dataclass
+class _Sentence:
+    tokens: list[int] = field(default_factory=list)
+    likelihood: float = 1
+    """Of the tokens after the opening."""
+
+    def add(self, token: int, probability: float) -> None:
+        if len(self.tokens) >= _OPENING_TOKENS:
+            self.likelihood *= probability
+        self.tokens.append(token)
 
 
 class EmbeddedPersonas:
@@ -53,21 +67,26 @@ class EmbeddedPersonas:
         size = _BATCH_SIZE[self._device]
         for start in range(0, len(readable), size):
             batch = readable[start : start + size]
-            outputs = self._sample([prompts[at] for at in batch], [orders[at].seed for at in batch])
-            for at, tokens in zip(batch, outputs, strict=True):
-                defect = None if tokens[-1] == self._tokenizer.eos_token_id else "truncated"
-                text = self._tokenizer.decode(tokens, skip_special_tokens=True)
-                candidates[at] = Candidate(text, (orders[at].persona,), defect)
+            sentences = self._sample([prompts[at] for at in batch], [orders[at].seed for at in batch])
+            for at, sentence in zip(batch, sentences, strict=True):
+                text = self._tokenizer.decode(sentence.tokens, skip_special_tokens=True)
+                shifts = (orders[at].persona,)
+                candidates[at] = Candidate(text, shifts, self._defect(sentence), likelihood=sentence.likelihood)
         return candidates
 
+    def _defect(self, sentence: _Sentence) -> str | None:
+        if sentence.tokens[-1] != self._tokenizer.eos_token_id:
+            return "truncated"
+        return "uncertain" if sentence.likelihood < _LEAST_LIKELIHOOD else None
+
     @torch.inference_mode()
-    def _sample(self, prompts: list[list[int]], seeds: list[int]) -> list[list[int]]:
+    def _sample(self, prompts: list[list[int]], seeds: list[int]) -> list[_Sentence]:
         """Unlike `generate`, each row has a seed of its own, and leaves the batch when it ends."""
         inputs = self._tokenizer.pad({"input_ids": prompts}, return_tensors="pt").to(self._device)
         mask = inputs.attention_mask
         encoded = self._model.encoder(**inputs).last_hidden_state
         generators = [np.random.default_rng(seed) for seed in seeds]
-        outputs: list[list[int]] = [[] for _ in prompts]
+        sentences = [_Sentence() for _ in prompts]
         active = list(range(len(prompts)))
         last_tokens = [self._model.config.decoder_start_token_id] * len(prompts)
         cache: Any = None
@@ -80,25 +99,27 @@ class EmbeddedPersonas:
                 use_cache=True,
             )
             cache = step.cache
-            best = step.logits[:, -1].topk(_TOP_K)
-            for row, logits, tokens in zip(active, best.values.cpu(), best.indices.tolist(), strict=True):
-                outputs[row].append(tokens[self._choose(logits, len(outputs[row]), generators[row])])
+            best = step.logits[:, -1].softmax(dim=-1).topk(_TOP_K)
+            for row, probabilities, tokens in zip(active, best.values.tolist(), best.indices.tolist(), strict=True):
+                choice = self._choose(probabilities, len(sentences[row].tokens), generators[row])
+                sentences[row].add(tokens[choice], probabilities[choice])
 
-            going_on = [at for at, row in enumerate(active) if not self._has_ended(prompts[row], outputs[row])]
+            going_on = [at for at, row in enumerate(active) if not self._has_ended(prompts[row], sentences[row])]
             if 0 < len(going_on) < len(active):
                 kept = torch.tensor(going_on, device=self._device)
                 cache.batch_select_indices(kept)
                 encoded, mask = encoded[kept], mask[kept]
             active = [active[at] for at in going_on]
-            last_tokens = [outputs[row][-1] for row in active]
-        return outputs
+            last_tokens = [sentences[row].tokens[-1] for row in active]
+        return sentences
 
-    def _has_ended(self, prompt: list[int], output: list[int]) -> bool:
-        return output[-1] == self._tokenizer.eos_token_id or len(output) >= len(prompt) + _EXTRA_TOKENS
+    def _has_ended(self, prompt: list[int], sentence: _Sentence) -> bool:
+        tokens = sentence.tokens
+        return tokens[-1] == self._tokenizer.eos_token_id or len(tokens) >= len(prompt) + _EXTRA_TOKENS
 
-    def _choose(self, best_logits: Tensor, position: int, generator: np.random.Generator) -> int:
+    def _choose(self, probabilities: list[float], position: int, generator: np.random.Generator) -> int:
         """A draw among the tokens that are nearly as likely as the likeliest."""
-        shares = (best_logits - best_logits[0]).double().exp().numpy()
+        shares = np.array(probabilities) / probabilities[0]
         least = _LEAST_SHARE_IN_OPENING if position < _OPENING_TOKENS else _LEAST_SHARE_LATER
         weights = np.where(shares >= least, shares ** (1 / self._temperature), 0)
         return int(generator.choice(len(weights), p=weights / weights.sum()))

@@ -21,6 +21,8 @@ class Candidate(NamedTuple):
     """The slots that it may fill: a persona's own, or any of its pivot's."""
     defect: str | None = None
     pivot: str | None = None
+    likelihood: float = 1
+    """By its writer, if that says."""
 
 
 Propose = Callable[[list[Request], int], Awaitable[list[list[Candidate]]]]
@@ -57,7 +59,7 @@ class _Slots:
                 self._waiting.append(candidate)
 
     def next_to_check(self) -> list[Candidate]:
-        """For each persona or pivot, the candidate that adds most variety.
+        """For each persona or pivot, its best candidate.
 
         A pivot's slots are filled one by one, so that an earlier one does not depend on which later ones are wanted.
         """
@@ -65,15 +67,15 @@ class _Slots:
         for candidate in self._waiting:
             if not set(candidate.shifts).isdisjoint(self.open):
                 rivals[candidate.shifts].append(candidate)
-        chosen = [max(group, key=self._variety) for group in rivals.values()]
+        chosen = [max(group, key=self._merit) for group in rivals.values()]
         for candidate in chosen:
             self._waiting.remove(candidate)
         return chosen
 
-    def _variety(self, candidate: Candidate) -> tuple[bool, float]:
-        """A wrapper comes last. Round trips then go by their distance, and a persona's by the order given."""
+    def _merit(self, candidate: Candidate) -> tuple[bool, float]:
+        """A wrapper comes last. Round trips then go by their distance, and a persona's by their likelihood."""
         nearest = min(word_distance(candidate.text, other) for other in [self.text, *self._accepted])
-        return not is_wrapper(self.text, candidate.text), nearest if candidate.pivot else 0
+        return not is_wrapper(self.text, candidate.text), nearest if candidate.pivot else candidate.likelihood
 
     def settle(self, candidate: Candidate, verdict: Verdict) -> None:
         shift = next(shift for shift in self.open if shift in candidate.shifts)

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from vqagen.questions.local_personas import LocalPersonas
     from vqagen.questions.translation import BackTranslator
 
-# With a second draw at hand, a slot seldom has to settle for a wrapper.
-_DRAWS_PER_ATTEMPT = 2
+# With several draws at hand, a slot seldom has to settle for a wrapper or a doubtful sentence.
+_DRAWS_PER_ATTEMPT = 3
 
 
 def _load_translators(job: Job) -> dict[str, "BackTranslator"]:
@@ -101,9 +101,8 @@ def rewrite_by_embedded(job: Job, requests: list[Request], attempt: int) -> list
 def _untried(candidates: list[Candidate], rejected: list[Rewrite]) -> list[Candidate]:
     """The rewriter often draws the same sentence again, and the guard would only say the same of it."""
     tried = {((rewrite.shift,), rewrite.rewrite) for rewrite in rejected}
-    return [
-        candidate for candidate in dict.fromkeys(candidates) if (candidate.shifts, tidy(candidate.text)) not in tried
-    ]
+    distinct = {(candidate.shifts, tidy(candidate.text)): candidate for candidate in candidates}
+    return [candidate for key, candidate in distinct.items() if key not in tried]
 
 
 def rewrite_by_chat_model(job: Job, persona: str, texts: list[str], attempt: int) -> list[Candidate]:
