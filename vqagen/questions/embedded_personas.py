@@ -23,7 +23,7 @@ _OPENING_TOKENS = 3
 _LEAST_SHARE_IN_OPENING = 0.12
 _LEAST_SHARE_LATER = 0.6
 # A sentence that the model itself doubts is faulty several times as often, even if the guard passes it.
-_LEAST_LIKELIHOOD = 0.12
+_LEAST_LIKELIHOOD = 0.07
 
 
 class Order(NamedTuple):
@@ -32,6 +32,7 @@ class Order(NamedTuple):
     persona: str
     question: str
     seed: int
+    attempt: int = 0
 
 
 @dataclass
@@ -67,7 +68,7 @@ class EmbeddedPersonas:
         size = _BATCH_SIZE[self._device]
         for start in range(0, len(readable), size):
             batch = readable[start : start + size]
-            sentences = self._sample([prompts[at] for at in batch], [orders[at].seed for at in batch])
+            sentences = self._sample([prompts[at] for at in batch], [orders[at] for at in batch])
             for at, sentence in zip(batch, sentences, strict=True):
                 text = self._tokenizer.decode(sentence.tokens, skip_special_tokens=True)
                 shifts = (orders[at].persona,)
@@ -80,12 +81,12 @@ class EmbeddedPersonas:
         return "uncertain" if sentence.likelihood < _LEAST_LIKELIHOOD else None
 
     @torch.inference_mode()
-    def _sample(self, prompts: list[list[int]], seeds: list[int]) -> list[_Sentence]:
+    def _sample(self, prompts: list[list[int]], orders: list[Order]) -> list[_Sentence]:
         """Unlike `generate`, each row has a seed of its own, and leaves the batch when it ends."""
         inputs = self._tokenizer.pad({"input_ids": prompts}, return_tensors="pt").to(self._device)
         mask = inputs.attention_mask
         encoded = self._model.encoder(**inputs).last_hidden_state
-        generators = [np.random.default_rng(seed) for seed in seeds]
+        generators = [np.random.default_rng(order.seed) for order in orders]
         sentences = [_Sentence() for _ in prompts]
         active = list(range(len(prompts)))
         last_tokens = [self._model.config.decoder_start_token_id] * len(prompts)
@@ -101,7 +102,8 @@ class EmbeddedPersonas:
             cache = step.cache
             best = step.logits[:, -1].softmax(dim=-1).topk(_TOP_K)
             for row, probabilities, tokens in zip(active, best.values.tolist(), best.indices.tolist(), strict=True):
-                choice = self._choose(probabilities, len(sentences[row].tokens), generators[row])
+                chances = self._chances(probabilities, len(sentences[row].tokens), orders[row].attempt)
+                choice = int(generators[row].choice(len(chances), p=chances))
                 sentences[row].add(tokens[choice], probabilities[choice])
 
             going_on = [at for at, row in enumerate(active) if not self._has_ended(prompts[row], sentences[row])]
@@ -117,9 +119,12 @@ class EmbeddedPersonas:
         tokens = sentence.tokens
         return tokens[-1] == self._tokenizer.eos_token_id or len(tokens) >= len(prompt) + _EXTRA_TOKENS
 
-    def _choose(self, probabilities: list[float], position: int, generator: np.random.Generator) -> int:
-        """A draw among the tokens that are nearly as likely as the likeliest."""
+    def _chances(self, probabilities: list[float], position: int, attempt: int) -> np.ndarray:
+        """Only tokens that are nearly as likely as the likeliest have one."""
         shares = np.array(probabilities) / probabilities[0]
-        least = _LEAST_SHARE_IN_OPENING if position < _OPENING_TOKENS else _LEAST_SHARE_LATER
-        weights = np.where(shares >= least, shares ** (1 / self._temperature), 0)
-        return int(generator.choice(len(weights), p=weights / weights.sum()))
+        least, temperature = _LEAST_SHARE_LATER, self._temperature
+        if position < _OPENING_TOKENS:
+            # The likeliest openings have failed by a retry, so it looks further afield.
+            least, temperature = _LEAST_SHARE_IN_OPENING / (1 + attempt) ** 2, temperature * (1 + attempt)
+        weights = np.where(shares >= least, shares ** (1 / temperature), 0)
+        return weights / weights.sum()

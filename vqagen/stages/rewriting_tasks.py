@@ -85,7 +85,7 @@ def rewrite_by_embedded(job: Job, requests: list[Request], attempt: int) -> list
     from vqagen.questions.embedded_personas import Order
 
     orders = [
-        Order(persona, request.text, seed=derive_seed(job.recipe.seed, request.text, persona, attempt, draw))
+        Order(persona, request.text, derive_seed(job.recipe.seed, request.text, persona, attempt, draw), attempt)
         for request in requests
         for persona in request.shifts
         for draw in range(_DRAWS_PER_ATTEMPT)
