@@ -23,7 +23,9 @@ _OPENING_TOKENS = 3
 _LEAST_SHARE_IN_OPENING = 0.12
 _LEAST_SHARE_LATER = 0.6
 # A sentence that the model itself doubts is faulty several times as often, even if the guard passes it.
-_LEAST_LIKELIHOOD = 0.07
+_LEAST_LIKELIHOOD = 0.11
+# Many openings are right, so an unlikely one counts for less than an unlikely word later on.
+_OPENING_WEIGHT = 1 / 3
 
 
 class Order(NamedTuple):
@@ -39,11 +41,10 @@ class Order(NamedTuple):
 class _Sentence:
     tokens: list[int] = field(default_factory=list)
     likelihood: float = 1
-    """Of the tokens after the opening."""
 
     def add(self, token: int, probability: float) -> None:
-        if len(self.tokens) >= _OPENING_TOKENS:
-            self.likelihood *= probability
+        is_opening = len(self.tokens) < _OPENING_TOKENS
+        self.likelihood *= probability**_OPENING_WEIGHT if is_opening else probability
         self.tokens.append(token)
 
 

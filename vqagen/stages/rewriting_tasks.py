@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from vqagen.questions.translation import BackTranslator
 
 # With several draws at hand, a slot seldom has to settle for a wrapper or a doubtful sentence.
-_DRAWS_PER_ATTEMPT = 3
+_FIRST_DRAWS, _LATER_DRAWS = 3, 6
 
 
 def _load_translators(job: Job) -> dict[str, "BackTranslator"]:
@@ -88,14 +88,14 @@ def rewrite_by_embedded(job: Job, requests: list[Request], attempt: int) -> list
         Order(persona, request.text, derive_seed(job.recipe.seed, request.text, persona, attempt, draw), attempt)
         for request in requests
         for persona in request.shifts
-        for draw in range(_DRAWS_PER_ATTEMPT)
+        for draw in range(_LATER_DRAWS if attempt else _FIRST_DRAWS)
     ]
     with using_model(job, "rewriter", partial(_load_embedded, job)) as model:
         written = model.rewrite(orders)
     candidates: dict[str, list[Candidate]] = {request.text: [] for request in requests}
     for order, candidate in zip(orders, written, strict=True):
         candidates[order.question].append(candidate)
-    return [_untried(candidates[request.text], request.rejected) for request in requests]
+    return [_without_spare_defects(_untried(candidates[request.text], request.rejected)) for request in requests]
 
 
 def _untried(candidates: list[Candidate], rejected: list[Rewrite]) -> list[Candidate]:
@@ -103,6 +103,12 @@ def _untried(candidates: list[Candidate], rejected: list[Rewrite]) -> list[Candi
     tried = {((rewrite.shift,), rewrite.rewrite) for rewrite in rejected}
     distinct = {(candidate.shifts, tidy(candidate.text)): candidate for candidate in candidates}
     return [candidate for key, candidate in distinct.items() if key not in tried]
+
+
+def _without_spare_defects(candidates: list[Candidate]) -> list[Candidate]:
+    """One defective draw a persona is enough to say why its slot is open. All of them would swamp the rejects."""
+    defective = {candidate.shifts: candidate for candidate in candidates if candidate.defect}
+    return [*defective.values(), *(candidate for candidate in candidates if not candidate.defect)]
 
 
 def rewrite_by_chat_model(job: Job, persona: str, texts: list[str], attempt: int) -> list[Candidate]:
