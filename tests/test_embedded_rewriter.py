@@ -61,6 +61,12 @@ def test_the_seed_decides_the_rewrite(rewriter):
     assert rewriter.rewrite(orders) == candidates and len(set(candidates)) > 1
 
 
+def test_the_rewriter_doubts_what_it_makes_of_nonsense(rewriter):
+    question = "Whose under the been twelve if sideways of lamp that that which?"
+    candidates = rewriter.rewrite([Order(persona, question, 0) for persona in built_in_personas()])
+    assert sum(candidate.defect == "uncertain" for candidate in candidates) >= 10
+
+
 def test_a_character_that_the_model_cannot_write_is_not_dropped(rewriter):
     [candidate] = rewriter.rewrite([Order("british_critic", "Is 出口 written on the door?", 0)])
     assert candidate.defect == "unknown_character"

@@ -93,7 +93,8 @@ def test_an_unfinished_small_build_goes_on_with_the_embedded_rewriter(v1, schedu
     before = [path.read_bytes() for path in kept]
     options = {"image_shifts": "brightness,contrast", "question_shifts": "translation_1,british_professor"}
     options |= {"settings": {"output.image_format": "png", "rewrites.batch_texts": 1}, "shard_images": 1}
-    options["settings"]["translation.certainty"] = 0  # The release had no such setting to disagree with.
+    # The release had no such settings to disagree with.
+    options["settings"] |= {"translation.certainty": 0, "personas.certainty": 0}
     manifest = vqagen.build("table", v1 / "source/rows.csv", out, recipe="small", scheduler=scheduler, **options)
 
     assert [path.read_bytes() for path in kept] == before

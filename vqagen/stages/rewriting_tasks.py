@@ -84,10 +84,12 @@ def translate(job: Job, requests: list[Request], attempt: int) -> list[list[Cand
 def rewrite_by_embedded(job: Job, requests: list[Request], attempt: int) -> list[list[Candidate]]:
     from vqagen.questions.embedded_personas import Order
 
+    seed = partial(derive_seed, job.recipe.seed)
     orders = [
-        Order(persona, request.text, derive_seed(job.recipe.seed, request.text, persona, attempt, draw), attempt)
+        Order(persona, request.text, seed(request.text, persona, attempt, draw), attempt)
         for request in requests
-        for persona in request.shifts
+        # Of two personas that write the same sentence the first keeps it, so no region is always first.
+        for persona in sorted(request.shifts, key=partial(seed, request.text))
         for draw in range(_LATER_DRAWS if attempt else _FIRST_DRAWS)
     ]
     with using_model(job, "rewriter", partial(_load_embedded, job)) as model:
