@@ -68,6 +68,16 @@ class Guard:
         learnt = iter(self._verdicts(readable, certainty))
         return [Verdict(False, 0.0, fault) if fault else next(learnt) for fault in faults]
 
+    def check_both_ways(self, texts: list[tuple[str, str]], certainty: float) -> list[Verdict]:
+        """The original must pass as a rewrite of its rewrite too. A lost detail is easier to see as an added one."""
+        verdicts = self.check(texts, certainty)
+        kept = [at for at, verdict in enumerate(verdicts) if verdict.keep]
+        backwards = self.check([(texts[at][1], texts[at][0]) for at in kept], certainty)
+        for at, backward in zip(kept, backwards, strict=True):
+            if not backward.keep:
+                verdicts[at] = Verdict(False, verdicts[at].score, "uncertain")
+        return verdicts
+
     def _plain_fault(self, original: str, rewrite: str) -> str | None:
         """What can be told without a model."""
         new_markup = set(_MARKUP.findall(rewrite)) - set(_MARKUP.findall(original))

@@ -82,16 +82,16 @@ class QuestionStage:
     async def _fill(self, family: str, wanted: dict[str, list[str]], priority: float) -> list[Rewrite]:
         proposers = {"translation": self._translate, "persona": self._impersonate, "custom": self._by_plugins}
         propose: Propose = partial(proposers[family], priority)
-        check = partial(self._check, priority, self._certainty(family))
+        check = partial(self._check, priority, self._standard(family))
         return await fill_slots(wanted, propose, check, self._job.recipe.rewrites.attempts)
 
-    def _certainty(self, family: str) -> float:
+    def _standard(self, family: str) -> tasks.Standard:
         """Small models slip so often that the guard's usual standard would let too many slips through."""
         recipe = self._job.recipe
         if family == "translation":
-            return recipe.translation.certainty
+            return tasks.Standard(recipe.translation.certainty, both_ways=recipe.translation.certainty > 0)
         is_embedded = recipe.personas.backend == "local" and recipe.personas.model == EMBEDDED
-        return recipe.personas.certainty if family == "persona" and is_embedded else 0
+        return tasks.Standard(recipe.personas.certainty if family == "persona" and is_embedded else 0)
 
     def _wanted(self, family: str, splits: list[str]) -> list[str]:
         names = list(dict.fromkeys(name for split in splits for name in self._selections[split].names(family)))
@@ -139,12 +139,12 @@ class QuestionStage:
         found = dict(zip(personas, await asyncio.gather(*map(by_text, personas)), strict=True))
         return [[found[persona][request.text] for persona in request.shifts] for request in requests]
 
-    async def _check(self, priority: float, certainty: float, pairs: list[tuple[str, str]]) -> list[Verdict]:
+    async def _check(self, priority: float, standard: tasks.Standard, pairs: list[tuple[str, str]]) -> list[Verdict]:
         verdicts = [Verdict(True, 1.0, None)] * len(pairs)
         if self._job.recipe.guard.enabled:
             parts = [pairs[start : start + _PAIRS_PER_TASK] for start in range(0, len(pairs), _PAIRS_PER_TASK)]
             checked = (
-                self._cluster.run(tasks.guard_pairs, self._job, part, certainty, model=True, priority=priority)
+                self._cluster.run(tasks.guard_pairs, self._job, part, standard, model=True, priority=priority)
                 for part in parts
             )
             verdicts = list(chain.from_iterable(await asyncio.gather(*checked)))

@@ -1,7 +1,7 @@
 """What workers do for the question stage: run the local models and the guard."""
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 
 # With several draws at hand, a slot seldom has to settle for a wrapper or a doubtful sentence.
 _FIRST_DRAWS, _LATER_DRAWS = 3, 6
+
+
+class Standard(NamedTuple):
+    """What a family's rewrites must meet beyond the guard's threshold."""
+
+    certainty: float = 0
+    both_ways: bool = False
 
 
 def _load_translators(job: Job) -> dict[str, "BackTranslator"]:
@@ -130,6 +137,7 @@ def rewrite_by_plugins(job: Job, requests: list[Request], attempt: int) -> list[
     return [[candidate(request.text, shift) for shift in request.shifts] for request in requests]
 
 
-def guard_pairs(job: Job, pairs: list[tuple[str, str]], certainty: float) -> list[Verdict]:
+def guard_pairs(job: Job, pairs: list[tuple[str, str]], standard: Standard) -> list[Verdict]:
     with using_model(job, "guard", partial(_load_guard, job)) as guard:
-        return guard.check(pairs, certainty)
+        check = guard.check_both_ways if standard.both_ways else guard.check
+        return check(pairs, standard.certainty)
