@@ -182,3 +182,10 @@ def test_certainty_only_takes_away_and_says_why(guard, verdicts):
     strict = dict(zip(PAIRS, guard.check(PAIRS, certainty=0.99), strict=True))
     outcomes = {(verdicts[pair].keep, strict[pair].keep, strict[pair].reason == "uncertain") for pair in PAIRS}
     assert outcomes == {(True, True, False), (True, False, True), (False, False, False)}
+
+
+def test_reading_both_ways_only_takes_away(guard):
+    one_way, both_ways = guard.check(PAIRS, 0.99), guard.check_both_ways(PAIRS, 0.99)
+    changed = [(one, both) for one, both in zip(one_way, both_ways, strict=True) if one != both]
+    assert changed and all(one.keep and both.reason == "uncertain" for one, both in changed)
+    assert any(verdict.keep for verdict in both_ways)
