@@ -16,4 +16,6 @@ def merge_adapter(model: nn.Module, adapter: Mapping[str, Tensor]) -> None:
     for name in adapter:
         if name.endswith(".up"):
             layer = name.removesuffix(".up")
-            model.get_parameter(f"{layer}.weight").data += adapter[name] @ adapter[f"{layer}.down"]
+            weight = model.get_parameter(f"{layer}.weight")
+            # Adding in place would make the process keep its own copy of the mapped file, even after quantising.
+            weight.data = weight.data + adapter[name] @ adapter[f"{layer}.down"]

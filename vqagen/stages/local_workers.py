@@ -15,7 +15,7 @@ from distributed.system import MEMORY_LIMIT
 
 from vqagen.errors import BuildStopped
 
-_BYTES_PER_WORKER = {False: 1_000_000_000, True: 4_000_000_000}
+_BYTES_PER_WORKER = {False: 1_000_000_000, True: 5_000_000_000}
 _THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "NUMBA", "RAYON")
 
 
