@@ -41,7 +41,8 @@ def _changes_pronoun(before: list[str], after: list[str]) -> bool:
     points = "it" in before and "it" not in after and "that" in after
     # They shun the passive too, and so bring in a "you" who took the photo.
     new_person = not _PEOPLE.isdisjoint(set(after) - set(before))
-    return points or new_person or (before[0], after[0]) == ("which", "what") or after[:2] == ["which", "time"]
+    mixes_what_and_which = (before[0], after[0]) == ("which", "what") or after[:2] == ["which", "time"]
+    return points or new_person or mixes_what_and_which
 
 
 def _breaks_word(before: list[str], after: list[str]) -> bool:

@@ -74,8 +74,10 @@ class _Slots:
 
     def _merit(self, candidate: Candidate) -> tuple[bool, float]:
         """A wrapper comes last. Round trips then go by their distance, and a persona's by their likelihood."""
-        nearest = min(word_distance(candidate.text, other) for other in [self.text, *self._accepted])
-        return not is_wrapper(self.text, candidate.text), nearest if candidate.pivot else candidate.likelihood
+        is_reworded = not is_wrapper(self.text, candidate.text)
+        if not candidate.pivot:
+            return is_reworded, candidate.likelihood
+        return is_reworded, min(word_distance(candidate.text, other) for other in [self.text, *self._accepted])
 
     def settle(self, candidate: Candidate, verdict: Verdict) -> None:
         shift = next(shift for shift in self.open if shift in candidate.shifts)
