@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vqagen.images.codec import Pixels, encode
-from vqagen.recipe import Recipe
-from vqagen.shards.schema import SCHEMA, VIEWS
-from vqagen.shifts import select_shifts
+from vqagen.core.codec import Pixels, encode
+from vqagen.core.settings import Recipe
+from vqagen.dataset.schema import SCHEMA, VIEWS
+from vqagen.shifts.registry import select_shifts
 from vqagen.sources.vqa_v2 import OFFICIAL
 
 _LINKS_PER_FILE, _QUESTIONS_PER_SHARD = 50_000, 534

@@ -17,8 +17,8 @@ _SETS = ("varied", "chatgpt", "round_trips", "small_models")
 # Runs in either version. The time for one pair is that of loading the models, and is taken off.
 _TIMED_CHECK = """
 import json, sys, time
-from vqagen.guard.rewrite_file import LabelledPair, check_pairs
-from vqagen.recipe import Recipe
+from vqagen.checks.rewrite_file import LabelledPair, check_pairs
+from vqagen.core.recipe import Recipe
 
 def timed(pairs):
     started = time.process_time()

@@ -8,8 +8,8 @@ import numpy as np
 
 import vqagen
 from benchmarks.measure import cpu_seconds, pictures, print_ratio
-from vqagen.images.codec import Pixels
-from vqagen.images.corruptions.catalog import CORRUPTIONS
+from vqagen.core.codec import Pixels
+from vqagen.shifts.corruption.catalog import CORRUPTIONS
 
 CLASSIFIER = "microsoft/resnet-50"
 
@@ -33,12 +33,12 @@ def corruptions(data: str) -> None:
 def styles(data: str) -> None:
     import torch
 
-    from vqagen.images.adain import Stylizer, load_network
-    from vqagen.images.adain_networks import adain, channel_statistics
-    from vqagen.images.adain_weights import find_weights
-    from vqagen.images.color import SourceColors
-    from vqagen.recipe import Recipe
-    from vqagen.shifts import read_style_picture, style_pictures
+    from vqagen.core.settings import Recipe
+    from vqagen.shifts.registry import read_style_picture, style_pictures
+    from vqagen.shifts.style.adain import Stylizer, load_network
+    from vqagen.shifts.style.color import SourceColors
+    from vqagen.shifts.style.networks import adain, channel_statistics
+    from vqagen.shifts.style.weights import find_weights
 
     photos, weights = pictures(data, 12), find_weights("compact")
     looks = {name: read_style_picture(path) for name, path in style_pictures(Recipe()).items()}

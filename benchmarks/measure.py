@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 
 import psutil
 
-from vqagen.images.codec import Pixels, decode
-from vqagen.records import Photo
+from vqagen.core.codec import Pixels, decode
+from vqagen.core.records import Photo
 from vqagen.sources import open_source
 from vqagen.sources.files import read_bytes
 

@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks.generated import write_scorable
 from benchmarks.measure import VQAGEN, cpu_seconds, print_ratio, run_measured
 from benchmarks.release import RELEASE, checked_out
-from vqagen.corpus import Built
+from vqagen.dataset.corpus import Built
+from vqagen.dataset.schema import VIEWS
 from vqagen.evaluation.provenance import Provenance, questions_of, write_provenance
-from vqagen.shards.schema import VIEWS
 from vqagen.sources.vqa_v2 import OFFICIAL
 
 
@@ -62,15 +62,15 @@ def training_steps(data: str) -> None:
     """Steps alternate between the methods. MANGO's time includes its share of retraining the generators."""
     from accelerate import Accelerator
 
-    from vqagen.corpus import Subset, open_corpus
+    from vqagen.dataset.corpus import Subset, open_corpus
     from vqagen.training.data import TrainingSet
     from vqagen.training.settings import TrainSettings
-    from vqagen.training.train import Run
+    from vqagen.training.train import Trainer
 
     rows = TrainingSet(Subset(open_corpus(f"vqa_v2={data}"), "train"), ["clean"], 0, 10**9)
     for model in ("relnet", "vilt"):
         settings = {method: TrainSettings(model=model, method=method) for method in ("standard", "pgd", "mango")}
-        runs = {method: Run(rows, each, Accelerator(), None) for method, each in settings.items()}
+        runs = {method: Trainer(rows, each, Accelerator(), None) for method, each in settings.items()}
         times = [
             {method: cpu_seconds(lambda r=run, s=step: r.step(s))[0] for method, run in runs.items()}
             for step in range(60)

@@ -12,7 +12,7 @@ import psutil
 import vqagen
 from benchmarks.measure import build_command, print_ratio
 from benchmarks.release import RELEASE, ROOT, checked_out
-from vqagen.recipe import DEFAULT_CHAT_MODEL
+from vqagen.core.settings import DEFAULT_CHAT_MODEL
 
 _PHOTOS = 48
 

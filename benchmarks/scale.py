@@ -12,7 +12,7 @@ import cv2
 
 from benchmarks.generated import write_source
 from benchmarks.measure import CORRUPTIONS_ONLY, build_command, pictures, run_measured
-from vqagen.images.codec import Pixels
+from vqagen.core.codec import Pixels
 from vqagen.sources.vqa_v2 import OFFICIAL
 
 

@@ -5,14 +5,15 @@ from functools import partial
 import torch
 
 from benchmarks.measure import cpu_seconds, print_ratio, questions
-from vqagen.guard.guard import Guard
-from vqagen.guard.models import find_guard_models
-from vqagen.hub import find_model
-from vqagen.questions.local_personas import TOP_K, LocalPersonas
-from vqagen.questions.personas import load_personas
-from vqagen.questions.text import rewrite_defect, tidy, wording
-from vqagen.questions.translation import BackTranslator, Translator
-from vqagen.recipe import DEFAULT_CHAT_MODEL, load_recipe
+from vqagen.checks.guard import Guard
+from vqagen.checks.guard_models import find_guard_models
+from vqagen.core.recipe import load_recipe
+from vqagen.core.settings import DEFAULT_CHAT_MODEL
+from vqagen.core.text import rewrite_defect, tidy, wording
+from vqagen.models.hub import find_model
+from vqagen.shifts.persona.chat_model import TOP_K, LocalPersonas
+from vqagen.shifts.persona.definitions import load_personas
+from vqagen.shifts.translation.round_trips import BackTranslator, Translator
 
 RECIPE = load_recipe("small")
 

@@ -1,4 +1,4 @@
-"""Training low-rank adapters, in the form that `vqagen.low_rank` reads."""
+"""Training low-rank adapters, in the form that `vqagen.models.low_rank` reads."""
 
 from pathlib import Path
 from typing import Any

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vqagen.images.adain_networks import AdaINNetwork, Statistics, adain, channel_statistics, compact_network
+from vqagen.shifts.style.networks import AdaINNetwork, Statistics, adain, channel_statistics, compact_network
 
 STYLES = Path(__file__).parents[1] / "styles"
 CROP, STRIDE, LONG_SIDE = 96, 4, 640

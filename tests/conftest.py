@@ -38,7 +38,7 @@ def out(tmp_path):
 @pytest.fixture
 def llm(tmp_path, monkeypatch):
     monkeypatch.setenv("VQAGEN_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("vqagen.llm.endpoint.FIRST_BACKOFF_SECONDS", 0.01)
+    monkeypatch.setattr("vqagen.models.llm.endpoint.FIRST_BACKOFF_SECONDS", 0.01)
     with LLMServer() as server:
         yield server
 
@@ -103,8 +103,8 @@ def chat_model_name(request, tmp_path_factory):
     """A value for `personas.model`. Not every mirror of Hugging Face has the default chat model."""
     from tests.tiny_chat_model import write_chat_model
     from vqagen import InputError
-    from vqagen.hub import find_model
-    from vqagen.recipe import DEFAULT_CHAT_MODEL
+    from vqagen.core.settings import DEFAULT_CHAT_MODEL
+    from vqagen.models.hub import find_model
 
     if request.param == "tiny":
         return str(write_chat_model(tmp_path_factory.mktemp("chat")))

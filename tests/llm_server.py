@@ -6,7 +6,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from vqagen.questions.personas import load_personas
+from vqagen.shifts.persona.definitions import load_personas
 
 _GREETINGS = "Hey,|Hi,|Hello,|Yo,|Oi,|Sir,|Excuse me,|Please tell me,|Sorry,|I wonder,|Teacher,|Okay,|Well,|Mate,|Um,"
 OPENERS = dict(zip(load_personas(), _GREETINGS.split("|"), strict=True))

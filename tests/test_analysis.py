@@ -16,9 +16,8 @@ from tests.sources import lines_of
 from vqagen import InputError
 from vqagen.analysis import fidelity, wording
 from vqagen.analysis.mmd import paired_mmd, two_sample_mmd
-from vqagen.analysis.ratings import summarise
+from vqagen.analysis.ratings import CONDITIONS, summarise
 from vqagen.analysis.syntax import SYNTACTIC_FEATURES, syntactic_features
-from vqagen.pages.survey import CONDITIONS
 
 
 def test_mmd_is_the_unbiased_estimate(monkeypatch):

@@ -16,7 +16,7 @@ import vqagen
 from tests.processes import run_vqagen
 from tests.sources import QUESTIONS, edit_records, lines_of, photo, photo_path, questions_path, rows_of, write_vqa
 from vqagen import InputError
-from vqagen.hashing import derive_seed
+from vqagen.core.hashing import derive_seed
 
 
 def pixels(cell):

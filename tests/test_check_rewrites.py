@@ -4,9 +4,9 @@ import pytest
 
 from tests.processes import run_vqagen
 from vqagen import InputError
-from vqagen.guard.leaks import leaks_answer
-from vqagen.guard.rewrite_file import check_pairs, read_pairs
-from vqagen.recipe import load_recipe
+from vqagen.checks.leaks import leaks_answer
+from vqagen.checks.rewrite_file import check_pairs, read_pairs
+from vqagen.core.recipe import load_recipe
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.processes import DaskCluster
-from vqagen.errors import BuildStopped
+from vqagen.core.errors import BuildStopped
 from vqagen.stages.cluster import ClusterRequest, open_cluster
 
 

@@ -9,7 +9,7 @@ from skimage import data as photos
 
 import vqagen
 from tests.sources import photo
-from vqagen.images.corruptions.catalog import ALL_CORRUPTIONS
+from vqagen.shifts.corruption.catalog import ALL_CORRUPTIONS
 
 EXACT = (
     "defocus_blur",

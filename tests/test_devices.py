@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from vqagen.devices import best_device, visible_gpus
+from vqagen.models.devices import best_device, visible_gpus
 
 
 @pytest.fixture(autouse=True)

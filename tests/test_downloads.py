@@ -16,7 +16,7 @@ import datasets
 import pytest
 
 from tests.sources import photo
-from vqagen.download import download
+from vqagen.core.download import download
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -2,14 +2,14 @@ from collections import Counter
 
 import pytest
 
-from vqagen.guard.guard import Guard
-from vqagen.guard.models import find_guard_models
-from vqagen.hub import find_model
-from vqagen.questions.embedded_model import BASE, adapter_path
-from vqagen.questions.embedded_personas import EmbeddedPersonas, Order
-from vqagen.questions.personas import built_in_personas
-from vqagen.questions.strength import is_wrapper, summarize, tally_rows
-from vqagen.questions.text import rewrite_defect, wording, words
+from vqagen.checks.guard import Guard
+from vqagen.checks.guard_models import find_guard_models
+from vqagen.checks.strength import is_wrapper, summarize, tally_rows
+from vqagen.core.text import rewrite_defect, wording, words
+from vqagen.models.hub import find_model
+from vqagen.shifts.persona.definitions import built_in_personas
+from vqagen.shifts.persona.embedded import EmbeddedPersonas, Order
+from vqagen.shifts.persona.embedded_model import BASE, adapter_path
 
 QUESTIONS = [
     "What color is the tractor behind the barn?",

@@ -221,7 +221,7 @@ def test_each_local_gpu_gets_one_worker(build, monkeypatch):
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "94,96")
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
-    monkeypatch.setattr("vqagen.devices._problem_of", lambda gpu: None)
+    monkeypatch.setattr("vqagen.models.devices._problem_of", lambda gpu: None)
     monkeypatch.setattr("vqagen.stages.run._try_models", look)
     assert build(scheduler=None, workers=1, recipe="small", image_shifts="art", limit=1)["complete"]
     assert sorted(device for device in seen if device is not None) == ["", "94", "96"]

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scripts.guard.pairs import DATA
-from vqagen.guard.guard import Guard
-from vqagen.guard.models import GUARD_MODELS, REASONS, find_guard_models
-from vqagen.guard.numbers import exchanges_number
-from vqagen.questions.personas import load_personas
-from vqagen.questions.text import MAX_QUESTION_CHARACTERS
-from vqagen.recipe import Recipe
+from vqagen.checks.guard import Guard
+from vqagen.checks.guard_models import GUARD_MODELS, REASONS, find_guard_models
+from vqagen.checks.numbers import exchanges_number
+from vqagen.core.settings import Recipe
+from vqagen.core.text import MAX_QUESTION_CHARACTERS
+from vqagen.shifts.persona.definitions import load_personas
 
 REJECTED = [
     ("What is in the bowl?", "What is the meaning of life?", "other_question"),

@@ -6,9 +6,9 @@ import pytest
 
 from scripts.guard.evaluate import is_beyond_doubt
 from scripts.guard.pairs import KEEP, read_corpus
-from vqagen.guard.rewrite_file import LabelledPair, check_pairs
-from vqagen.questions.text import wording
-from vqagen.recipe import Recipe
+from vqagen.checks.rewrite_file import LabelledPair, check_pairs
+from vqagen.core.settings import Recipe
+from vqagen.core.text import wording
 
 
 @pytest.fixture(scope="module")

@@ -13,14 +13,14 @@ from skimage.color import rgb2lab
 
 from tests.sources import photo
 from vqagen import InputError
-from vqagen.hashing import file_digest
-from vqagen.images import adain_weights
-from vqagen.images.adain import Stylizer, load_network
-from vqagen.images.adain_networks import adain, channel_statistics
-from vqagen.images.adain_weights import find_weights
-from vqagen.images.codec import BadPhoto, decode
-from vqagen.recipe import Recipe, StyleSettings
-from vqagen.shifts import BUILT_IN_STYLES, read_style_picture, style_pictures
+from vqagen.core.codec import BadPhoto, decode
+from vqagen.core.hashing import file_digest
+from vqagen.core.settings import Recipe, StyleSettings
+from vqagen.shifts.registry import BUILT_IN_STYLES, read_style_picture, style_pictures
+from vqagen.shifts.style import weights as adain_weights
+from vqagen.shifts.style.adain import Stylizer, load_network
+from vqagen.shifts.style.networks import adain, channel_statistics
+from vqagen.shifts.style.weights import find_weights
 
 CLEAN = np.asarray(photo())
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.sources import QUESTIONS, edit_records, questions_path
 from vqagen import InputError
-from vqagen.guard.language import other_language, require_english
+from vqagen.checks.language import other_language, require_english
 
 FOREIGN = {"de": "Was liegt links neben dem Teller?", "hi": "मेज़ पर क्या रखा है?", "zh": "桌子上有什么东西"}
 ENGLISH = [text for text, _ in QUESTIONS]

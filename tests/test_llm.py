@@ -6,14 +6,14 @@ import pytest
 
 from tests.llm_server import OPENERS, completion, failure, good_reply, personas_in, question_in, rewrites_for
 from vqagen import BuildStopped, InputError
-from vqagen.guard.judge import Judge
-from vqagen.llm.chat import open_chat
-from vqagen.llm.endpoint import check_endpoint
-from vqagen.questions.llm_personas import LLMPersonas, persona_prompt
-from vqagen.questions.personas import load_personas
-from vqagen.questions.slots import Request, fill_slots
-from vqagen.recipe import LLMSettings
-from vqagen.records import Verdict
+from vqagen.checks.judge import Judge
+from vqagen.core.records import Verdict
+from vqagen.core.settings import LLMSettings
+from vqagen.models.llm.chat import open_chat
+from vqagen.models.llm.endpoint import check_endpoint
+from vqagen.shifts.persona.definitions import load_personas
+from vqagen.shifts.persona.endpoint import LLMPersonas, persona_prompt
+from vqagen.shifts.slots import OpenSlots, fill_slots
 
 ONE, MANY = ["Is it red?"], [f"Is it number {number}?" for number in range(12)]
 BATCH = {"batch": True, "batch_poll_seconds": 0.02}
@@ -216,7 +216,7 @@ def test_replies_are_keyed_by_number_and_a_retry_says_whose_rewrite_failed(llm):
 
 
 def test_batches_are_split_and_joined_by_id(llm, monkeypatch):
-    monkeypatch.setattr("vqagen.llm.batches.MAX_REQUESTS", 5)
+    monkeypatch.setattr("vqagen.models.llm.batches.MAX_REQUESTS", 5)
     assert accepted(rewrite(llm, MANY, **BATCH)) == 180
     assert (len(llm.batches), llm.requests) == (3, [])
 
@@ -270,7 +270,7 @@ def test_checking_an_endpoint_is_free_and_finds_its_model(llm):
 
 
 def test_only_input_tokens_count_against_the_batch_queue(llm):
-    prompts = [persona_prompt(load_personas(), Request(text, list(OPENERS), []), 0) for text in MANY]
+    prompts = [persona_prompt(load_personas(), OpenSlots(text, list(OPENERS), []), 0) for text in MANY]
     rewrite(llm, MANY, batch_queue_tokens=sum(prompt.expected_input_tokens for prompt in prompts), **BATCH)
     assert len(llm.batches) == 1
 

@@ -81,7 +81,7 @@ def read_back(name, data):
 
 @pytest.mark.parametrize("view", VIEWS)
 def test_webdataset(built, cli, out, view, monkeypatch):
-    monkeypatch.setattr("vqagen.exports.webdataset.SHARD_BYTES", 60_000)
+    monkeypatch.setattr("vqagen.dataset.exports.webdataset.SHARD_BYTES", 60_000)
     cli("export", built, "--format=webdataset", f"--out={out}", f"--view={view}")
     expected = contents(vqagen.load(built, view=view))
     samples = webdataset.WebDataset(sorted(map(str, out.glob("*.tar"))), shardshuffle=False).decode("pil")
@@ -134,7 +134,7 @@ def test_an_export_that_was_killed_is_run_again(built, cli, tmp_path, is_there, 
     out = tmp_path / "parent/out"
     (out if is_there else out.parent).mkdir(parents=True)
     dying = f"do = Path.{killed_in}; Path.{killed_in} = lambda *given: (do(*given), os._exit(9))"
-    program = f"import os, vqagen.cli, vqagen.exports; from pathlib import Path; {dying}; vqagen.cli.main()"
+    program = f"import os, vqagen.cli, vqagen.dataset.exports; from pathlib import Path; {dying}; vqagen.cli.main()"
     flags = ["export", built, "--format=llava", f"--out={out}"]
     assert subprocess.run([sys.executable, "-c", program, *flags]).returncode == 9
     cli(*flags)

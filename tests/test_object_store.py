@@ -11,9 +11,9 @@ import pytest
 import vqagen
 from tests.processes import finish, free_ports, is_listening, run_vqagen, start_vqagen, wait_for
 from tests.sources import rows_of, write_vqa
-from vqagen.shards.dataset import Dataset
-from vqagen.shards.inspection import status
-from vqagen.shards.lock import locked
+from vqagen.dataset.folder import Dataset
+from vqagen.dataset.inspection import status
+from vqagen.dataset.lock import locked
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not installed")
 

@@ -20,7 +20,7 @@ from tests.colours import PERFECT, as_source
 from tests.processes import run_vqagen
 from tests.sources import lines_of, photo, rows_of
 from vqagen import InputError
-from vqagen.recipe import SourceSettings
+from vqagen.core.settings import SourceSettings
 from vqagen.sources import open_source
 
 HEADER = ["image", "question", "answer"]

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqagen.shifts import UNSHIFTED, Selection, Shift
+from vqagen.shifts.registry import UNSHIFTED, Selection, Shift
 from vqagen.stages.pairing import pair_shifts
 
 

@@ -12,7 +12,7 @@ import vqagen
 from tests.colours import write_table
 from tests.sources import lines_of, photo, rows_of
 from vqagen import InputError
-from vqagen.images.codec import BadPhoto, decode
+from vqagen.core.codec import BadPhoto, decode
 
 CLEAN = np.asarray(photo())
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()

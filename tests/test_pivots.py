@@ -6,9 +6,10 @@ import pytest
 import vqagen
 from tests.sources import lines_of, rows_of
 from vqagen import InputError
-from vqagen.hub import find_model
-from vqagen.questions.translation import Translator
-from vqagen.recipe import TranslationSettings, load_recipe
+from vqagen.core.recipe import load_recipe
+from vqagen.core.settings import TranslationSettings
+from vqagen.models.hub import find_model
+from vqagen.shifts.translation.round_trips import Translator
 
 
 @pytest.mark.parametrize("value", ["fr,de", " fr, de ", ["fr", "de"]])

@@ -8,8 +8,8 @@ from rich.progress import Progress as Bars
 import vqagen
 from tests.llm_server import good_reply, question_in
 from tests.processes import wait_for
-from vqagen.progress import show_progress
-from vqagen.shards.inspection import status
+from vqagen.core.progress import show_progress
+from vqagen.dataset.inspection import status
 
 
 def test_the_rate_counts_the_wait_before_a_burst(capsys, monkeypatch):

@@ -7,7 +7,7 @@ import vqagen
 from tests.published_samples import write_sample
 from tests.sources import rows_of
 from vqagen import InputError
-from vqagen.recipe import SourceSettings
+from vqagen.core.settings import SourceSettings
 from vqagen.sources import open_source
 
 EXPECTED = {

@@ -102,7 +102,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("block", [38, 10**6], ids=["streamed", "whole"])
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_every_layout_reads_alike_at_any_size(score, tmp_path, monkeypatch, name, block):
-    monkeypatch.setattr("vqagen.json_files.BLOCK_CHARACTERS", block)
+    monkeypatch.setattr("vqagen.core.json_files.BLOCK_CHARACTERS", block)
     monkeypatch.setattr("vqagen.evaluation.predictions._CHUNK", 1)
     (tmp_path / name).write_bytes(LAYOUTS[name])
     report = score(tmp_path / name)

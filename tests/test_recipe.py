@@ -1,8 +1,8 @@
 import pytest
 
 from vqagen import InputError
-from vqagen.recipe import load_recipe
-from vqagen.shifts import select_shifts
+from vqagen.core.recipe import load_recipe
+from vqagen.shifts.registry import select_shifts
 
 
 def names(split=None, **settings):

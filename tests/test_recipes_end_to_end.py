@@ -7,7 +7,7 @@ from tests.llm_server import OPENERS, completion, failure, good_reply, personas_
 from tests.processes import free_port, run_vqagen
 from tests.sources import lines_of, rows_of, write_vqa
 from vqagen import BuildStopped, InputError
-from vqagen.hub import find_model
+from vqagen.models.hub import find_model
 
 PERSONAS = {"question_shifts": "persona", "image_shifts": "corruption"}
 

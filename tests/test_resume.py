@@ -8,9 +8,9 @@ import vqagen
 from tests.processes import run_vqagen
 from tests.sources import annotations_path, photo, photo_path, rows_of, shard_times
 from vqagen import BuildStopped, InputError
-from vqagen.shards.dataset import Dataset
-from vqagen.shards.inspection import status, verify
-from vqagen.shards.lock import locked
+from vqagen.dataset.folder import Dataset
+from vqagen.dataset.inspection import status, verify
+from vqagen.dataset.lock import locked
 
 
 def test_a_finished_build_is_left_alone_wherever_its_source_moves(build, data, out, tmp_path):

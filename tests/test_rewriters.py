@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from tests.tiny_chat_model import REWRITES
 from tests.tiny_models import ROUND_TRIPS
 from vqagen import InputError
-from vqagen.hub import find_model
-from vqagen.questions.form import changes_form
-from vqagen.questions.local_personas import LocalPersonas
-from vqagen.questions.personas import load_personas
-from vqagen.questions.slots import Candidate, fill_slots
-from vqagen.questions.text import rewrite_defect, wording
-from vqagen.questions.translation import load_back_translators
-from vqagen.recipe import TranslationSettings
-from vqagen.records import Verdict
+from vqagen.core.records import Verdict
+from vqagen.core.settings import TranslationSettings
+from vqagen.core.text import rewrite_defect, wording
+from vqagen.models.hub import find_model
+from vqagen.shifts.persona.chat_model import LocalPersonas
+from vqagen.shifts.persona.definitions import load_personas
+from vqagen.shifts.slots import Candidate, fill_slots
+from vqagen.shifts.translation.form import changes_form
+from vqagen.shifts.translation.round_trips import load_back_translators
 
 QUESTIONS = list(REWRITES["british_professor"])
 

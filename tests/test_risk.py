@@ -1,8 +1,8 @@
 import pytest
 
-from vqagen.guard.risk import RiskRules
-from vqagen.recipe import load_recipe
-from vqagen.shifts import Shift
+from vqagen.checks.risk import RiskRules
+from vqagen.core.recipe import load_recipe
+from vqagen.shifts.registry import Shift
 
 
 def risk(question, shift, severity=3, **settings):

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 import vqagen
 from tests.published_samples import write_sample
 from vqagen import InputError
-from vqagen.accuracy import normalized
+from vqagen.core.accuracy import normalized
+from vqagen.core.tables import Table, render
 from vqagen.evaluation.intervals import Bootstrap
-from vqagen.tables import Table, render
 
 VIEWS = ("clean", "image", "question", "joint")
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.llm_server import completion, good_reply, question_in
-from vqagen.questions.strength import is_wrapper, summarize, tally_rows, word_distance
-from vqagen.shards.dataset import open_dataset
-from vqagen.shards.strength import dataset_strength
+from vqagen.checks.strength import is_wrapper, summarize, tally_rows, word_distance
+from vqagen.dataset.folder import open_dataset
+from vqagen.dataset.strength import dataset_strength
 
 
 @pytest.mark.parametrize(

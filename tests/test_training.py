@@ -15,9 +15,9 @@ from tests.processes import free_port
 from tests.published_samples import V2_VAL, record, vqa
 from tests.sources import lines_of, rows_of, write_vqa
 from vqagen import InputError
-from vqagen.corpus import Built
+from vqagen.dataset.corpus import Built
 from vqagen.training.data import TrainingSet, soft_targets
-from vqagen.training.train import Run
+from vqagen.training.train import Trainer
 
 TINY = ["--set=width=16", "--set=batch_size=4", "--set=image_size=32"]
 OWN_MODEL = """
@@ -83,10 +83,10 @@ def test_an_interrupted_run_resumes_to_the_same_weights(built, cli, tmp_path, mo
         "--set=generator_learning_rate=0.01",
     ]
     cli(*command, f"--out={tmp_path}/unbroken")
-    step = Run.step
+    step = Trainer.step
     for stop in (7, 13):
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr(Run, "step", lambda run, number, stop=stop: step(run, number) if number < stop else 1 / 0)
+            patch.setattr(Trainer, "step", lambda run, number, stop=stop: step(run, number) if number < stop else 1 / 0)
             cli(*command, f"--out={tmp_path}/broken")
     with pytest.raises(InputError, match="10 of its 24 steps"):
         cli("predict", built, f"--model={tmp_path}/broken", f"--out={tmp_path}/p.jsonl")

@@ -5,9 +5,9 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from torch.nn import functional
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from vqagen.hub import find_model
-from vqagen.questions.local_personas import LocalPersonas
-from vqagen.questions.personas import load_personas
+from vqagen.models.hub import find_model
+from vqagen.shifts.persona.chat_model import LocalPersonas
+from vqagen.shifts.persona.definitions import load_personas
 
 START, END = "<|im_start|>", "<|im_end|>"
 TEMPLATE = (

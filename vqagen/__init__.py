@@ -6,12 +6,12 @@ The names in `__all__` are the public interface; every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from vqagen.errors import BuildStopped, InputError
+from vqagen.core.errors import BuildStopped, InputError
 
 if TYPE_CHECKING:
-    from vqagen.accuracy import vqa_accuracy
-    from vqagen.images.corruptions import corrupt
-    from vqagen.shards.loader import load
+    from vqagen.core.accuracy import vqa_accuracy
+    from vqagen.dataset.loader import load
+    from vqagen.shifts.corruption import corrupt
     from vqagen.stages.build import build
 
 __version__ = "0.1.0"
@@ -20,9 +20,9 @@ __all__ = ["BuildStopped", "InputError", "build", "corrupt", "load", "vqa_accura
 # Imported on first use, so that `vqagen --help` is quick and corruption workers never load torch.
 _HOMES = {
     "build": "vqagen.stages.build",
-    "corrupt": "vqagen.images.corruptions",
-    "load": "vqagen.shards.loader",
-    "vqa_accuracy": "vqagen.accuracy",
+    "corrupt": "vqagen.shifts.corruption",
+    "load": "vqagen.dataset.loader",
+    "vqa_accuracy": "vqagen.core.accuracy",
 }
 
 

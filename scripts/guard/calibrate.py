@@ -1,13 +1,13 @@
-"""Print what the settings of `vqagen.guard.guard.Cascade` do to the tuning pairs, changing one at a time."""
+"""Print what the settings of `vqagen.checks.guard.Cascade` do to the tuning pairs, changing one at a time."""
 
 import argparse
 
 from scripts.guard.evaluate import Outcome, table_row
 from scripts.guard.pairs import add_corpus_arguments, read_corpus
-from vqagen.devices import best_device
-from vqagen.guard.guard import Cascade, Guard
-from vqagen.guard.models import find_guard_models
-from vqagen.recipe import Recipe
+from vqagen.checks.guard import Cascade, Guard
+from vqagen.checks.guard_models import find_guard_models
+from vqagen.core.settings import Recipe
+from vqagen.models.devices import best_device
 
 _TRIED = {
     "surely_bad": (-10.0, -3.0, -1.5, 0.0),

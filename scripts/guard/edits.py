@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scripts.guard.pairs import KEEP, Pair
-from vqagen.questions.text import wording
+from vqagen.core.text import wording
 
 _WORDS = tomllib.loads(Path(__file__).with_name("edits.toml").read_text(encoding="utf-8"))
 _FRAMES = _WORDS["frames"]

@@ -9,8 +9,8 @@ from scipy.stats import binomtest
 
 from scripts.guard.broken_sources import with_broken_sources
 from scripts.guard.pairs import KEEP, UNSURE, Pair, add_corpus_arguments, read_corpus
-from vqagen.guard.rewrite_file import LabelledPair, check_pairs
-from vqagen.recipe import load_recipe
+from vqagen.checks.rewrite_file import LabelledPair, check_pairs
+from vqagen.core.recipe import load_recipe
 
 GOOD, DRIFTED, BROKEN = "good", "drifted", "broken"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scripts.vqa_questions import question_text, read_rows, vqa_questions
-from vqagen.hashing import derive_seed, digest
-from vqagen.questions.text import tidy, wording
+from vqagen.core.hashing import derive_seed, digest
+from vqagen.core.text import tidy, wording
 
 DATA = Path(__file__).with_name("data")
 KEEP, UNSURE, DRIFT = "keep", "unsure", "drift"

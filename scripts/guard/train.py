@@ -18,10 +18,10 @@ from scripts.guard.broken_sources import with_broken_sources
 from scripts.guard.edits import edited_pairs
 from scripts.guard.pairs import KEEP, Corpus, Pair, add_corpus_arguments, read_corpus
 from scripts.low_rank import adapt_linear_layers, load_adapter, save_adapter
-from vqagen.devices import best_device
-from vqagen.guard.models import CAREFUL, QUICK, REASONS, GuardModel
-from vqagen.guard.network import Logits, batches, encode, forward, load_base
-from vqagen.hub import find_model, load_tokenizer
+from vqagen.checks.guard_models import CAREFUL, QUICK, REASONS, GuardModel
+from vqagen.checks.guard_network import Logits, batches, encode, forward, load_base
+from vqagen.models.devices import best_device
+from vqagen.models.hub import find_model, load_tokenizer
 
 _BATCH_TOKENS = 900
 _FIRST_ADAPTED_LAYER = 2

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scripts.vqa_questions import question_text, read_rows, vqa_questions
-from vqagen.questions.text import tidy
+from vqagen.core.text import tidy
 
 DATA = Path(__file__).with_name("data")
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vqagen.int8 import Int8Linear
+from vqagen.models.int8 import Int8Linear
 
 
 class _Product(torch.autograd.Function):

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from scripts.low_rank import Adapted, adapt_linear_layers, load_adapter, save_adapter
 from scripts.rewriter.examples import Example, read_examples
 from scripts.rewriter.frozen_int8 import FrozenInt8
-from vqagen.devices import best_device
-from vqagen.hashing import derive_seed
-from vqagen.hub import find_model, load_model, load_tokenizer
-from vqagen.questions.embedded_model import BASE, adapter_path, rewriter_prompt
-from vqagen.questions.text import wording
+from vqagen.core.hashing import derive_seed
+from vqagen.core.text import wording
+from vqagen.models.devices import best_device
+from vqagen.models.hub import find_model, load_model, load_tokenizer
+from vqagen.shifts.persona.embedded_model import BASE, adapter_path, rewriter_prompt
 
 _RANK = 22
 _LEARNING_RATE = 1.2e-3

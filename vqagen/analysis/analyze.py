@@ -10,11 +10,11 @@ from vqagen.analysis import fidelity, wording
 from vqagen.analysis.features import Extractor, image_extractor, inception_extractor, text_extractor
 from vqagen.analysis.mmd import PERMUTATIONS, median_distance, paired_mmd, two_sample_mmd
 from vqagen.analysis.sample import KINDS, Sample
-from vqagen.corpus import Built, Corpus
-from vqagen.errors import InputError
-from vqagen.recipe import AnalysisSettings
-from vqagen.records import NONE
-from vqagen.shards.strength import dataset_strength
+from vqagen.core.errors import InputError
+from vqagen.core.records import NONE
+from vqagen.core.settings import AnalysisSettings
+from vqagen.dataset.corpus import Built, Corpus
+from vqagen.dataset.strength import dataset_strength
 
 KERNEL = "exp(-d^2 / 2s^2), where s is the median distance between clean features"
 _LEAST_DEVIATION = 0.25

@@ -14,12 +14,12 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from vqagen.devices import best_device, move_model
-from vqagen.errors import InputError, first_line
-from vqagen.hashing import file_digest
-from vqagen.hub import find_model, load_model, load_processor, load_tokenizer
-from vqagen.paths import cache_folder
-from vqagen.shards.views import open_image
+from vqagen.core.errors import InputError, first_line
+from vqagen.core.hashing import file_digest
+from vqagen.core.paths import cache_folder
+from vqagen.dataset.views import open_image
+from vqagen.models.devices import best_device, move_model
+from vqagen.models.hub import find_model, load_model, load_processor, load_tokenizer
 
 Features = dict[str, np.ndarray]
 _BATCH, _MOST_TOKENS = 16, 128

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from vqagen.errors import InputError
-from vqagen.json_files import json_records
-from vqagen.pages.survey import CONDITIONS
-from vqagen.tables import Table
+from vqagen.core.errors import InputError
+from vqagen.core.json_files import json_records
+from vqagen.core.tables import Table
 
+CONDITIONS = ("original", "generated", "irrelevant")
 _VERDICTS = {"yes": 1.0, "no": 0.0, "unsure": np.nan, None: np.nan}
 
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from vqagen.analysis.features import Extractor
 from vqagen.analysis.syntax import syntactic_features
-from vqagen.corpus import Corpus, of_questions
-from vqagen.progress import track
+from vqagen.core.progress import track
+from vqagen.dataset.corpus import Corpus, of_questions
 
 KINDS = ("image_high", "image_low", "question_semantic", "question_syntactic")
 _ROWS_AT_ONCE = 64

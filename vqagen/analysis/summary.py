@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from vqagen.shards.strength import strength_table
-from vqagen.tables import Table
+from vqagen.core.tables import Table
+from vqagen.dataset.strength import strength_table
 
 _FIDELITY = {
     "fid": "FID",

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vqagen.questions.english import AUXILIARIES, QUESTION_WORDS
-from vqagen.questions.text import tidy, words
+from vqagen.core.english import AUXILIARIES, QUESTION_WORDS
+from vqagen.core.text import tidy, words
 
 Feature = Callable[[str, list[str]], float]
 

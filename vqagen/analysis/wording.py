@@ -11,7 +11,7 @@ from nltk.corpus import wordnet
 from nltk.translate.bleu_score import corpus_bleu
 from nltk.translate.meteor_score import single_meteor_score
 
-from vqagen.questions.text import tidy, words
+from vqagen.core.text import tidy, words
 
 NO_WORDNET = "METEOR needs WordNet. Get it with: python -m nltk.downloader wordnet"
 Pairs = list[tuple[str, str]]

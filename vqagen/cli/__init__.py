@@ -16,7 +16,7 @@ from vqagen.cli.inspection import status, verify
 from vqagen.cli.predict import predict
 from vqagen.cli.score import meta_ave, score
 from vqagen.cli.train import experiment, train
-from vqagen.errors import BuildStopped, InputError
+from vqagen.core.errors import BuildStopped, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (

@@ -20,7 +20,7 @@ from vqagen.cli.options import (
 from vqagen.cli.score import Mode
 
 if TYPE_CHECKING:
-    from vqagen.corpus import Built, Corpus
+    from vqagen.dataset.corpus import Built, Corpus
 
 Seed = Annotated[int, Option(min=0, help="Chooses the sample.")]
 _AGAINST = "Another dataset, for the matrix of gaps: a build or SOURCE=PATH, with an optional @SPLIT. May be repeated."
@@ -31,7 +31,7 @@ def _analysis(
 ) -> dict[str, Any]:
     needs_extra("analysis", "nltk", "torch_fidelity")
     from vqagen.analysis import analyze as analyzing
-    from vqagen.recipe import load_recipe
+    from vqagen.core.recipe import load_recipe
 
     stored = {"analysis": corpus.manifest["recipe"]["analysis"]}
     return analyzing.analyze(
@@ -52,9 +52,9 @@ def analyze(
 ) -> None:
     """Measure how far a dataset has shifted: MMD, BLEU, METEOR, diversity, FID."""
     from vqagen.analysis.summary import analysis_tables
-    from vqagen.corpus import Built, open_corpus
-    from vqagen.questions.strength import wrapper_warnings
-    from vqagen.tables import check_format, render
+    from vqagen.checks.strength import wrapper_warnings
+    from vqagen.core.tables import check_format, render
+    from vqagen.dataset.corpus import Built, open_corpus
 
     check_format(table_format)
     others = [open_corpus(spec, allow_incomplete) for spec in against or ()]
@@ -81,7 +81,7 @@ def report(
     allow_incomplete: AllowIncomplete = False,
 ) -> None:
     """Write one HTML page that shows what was built."""
-    from vqagen.corpus import Built
+    from vqagen.dataset.corpus import Built
     from vqagen.evaluation.keys import KeyChoice
     from vqagen.evaluation.score import Reading, score
     from vqagen.pages import check_target
@@ -106,7 +106,7 @@ def review(
     allow_incomplete: AllowIncomplete = False,
 ) -> None:
     """Write a blind relevance survey, as a page that raters fill in and save."""
-    from vqagen.corpus import Built
+    from vqagen.dataset.corpus import Built
     from vqagen.pages import check_target
     from vqagen.pages.survey import key_path, write_survey
 
@@ -124,7 +124,7 @@ def ratings(
 ) -> None:
     """Summarise a survey's saved ratings: means, ANOVA, paired contrasts and agreement."""
     from vqagen.analysis.ratings import rating_tables, summarise
-    from vqagen.tables import render
+    from vqagen.core.tables import render
 
     summary = summarise(key, files)
     print(json.dumps(summary, indent=1) if as_json else render(rating_tables(summary), table_format).rstrip("\n"))

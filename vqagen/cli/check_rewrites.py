@@ -17,14 +17,14 @@ def check_rewrites(
     yes: Yes = False,
 ) -> None:
     """Run the guard on rewrites made elsewhere. Prints a JSON line of keep, score and reason for each."""
-    from vqagen.guard.rewrite_file import check_pairs, read_pairs
-    from vqagen.recipe import load_recipe
+    from vqagen.checks.rewrite_file import check_pairs, read_pairs
+    from vqagen.core.recipe import load_recipe
 
     flags = {"guard.threshold": threshold, "llm.url": llm_url, "llm.model": llm_model}
     recipe = load_recipe("full", parse_assignments(assignments) | {k: v for k, v in flags.items() if v is not None})
     pairs = read_pairs(file)
     if recipe.guard.judge and recipe.llm.url is None:
-        from vqagen.progress import confirm
+        from vqagen.core.progress import confirm
 
         confirm(f"The judge makes up to {len(pairs):,} paid requests to {recipe.llm.model}.", yes)
     kept = 0

@@ -18,7 +18,7 @@ def export(
     allow_incomplete: AllowIncomplete = False,
 ) -> None:
     """Write one view in a format that other tools read."""
-    from vqagen import exports
+    from vqagen.dataset import exports
 
     wanted = parse_filter(image_shifts, question_shifts, skip_risky)
     counts = exports.export(dataset, format_name, out, view, split, wanted, allow_incomplete)

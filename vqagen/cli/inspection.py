@@ -9,7 +9,7 @@ def status(out: Out, as_json: AsJson = False) -> None:
     """Show how far a build has come. Safe while it runs."""
     from rich.filesize import decimal
 
-    from vqagen.shards import inspection
+    from vqagen.dataset import inspection
 
     found = inspection.status(out)
     line = (
@@ -22,7 +22,7 @@ def status(out: Out, as_json: AsJson = False) -> None:
 
 def verify(out: Out, as_json: AsJson = False) -> None:
     """Check each shard's checksum, row count and schema. The next build remakes those that fail."""
-    from vqagen.shards import inspection
+    from vqagen.dataset import inspection
 
     found = inspection.verify(out)
     if as_json:

@@ -14,8 +14,8 @@ from vqagen.cli.options import (
     chosen_corpus,
     parse_assignments,
 )
-from vqagen.errors import InputError
-from vqagen.prompts import MAX_ANSWER_TOKENS
+from vqagen.core.errors import InputError
+from vqagen.models.prompts import MAX_ANSWER_TOKENS
 
 _MODEL = "A Hugging Face name or folder, a folder from vqagen train, FILE.py:FUNCTION, or the model at --llm-url."
 _INSTRUCTION = "Follows each question, for generative models. Default: a request for a short answer; for BLIP, none."
@@ -45,10 +45,11 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Ask a model every question of a dataset, in each view."""
+    from vqagen.core.recipe import load_recipe
+    from vqagen.core.settings import as_list
+    from vqagen.dataset.views import check_view
     from vqagen.evaluation import predict as predicting
-    from vqagen.evaluation.models import Generation, open_model
-    from vqagen.recipe import as_list, load_recipe
-    from vqagen.shards.views import check_view
+    from vqagen.models.answering.interface import Generation, open_model
 
     greedy = {"llm.url": llm_url, "llm.model": model, "llm.temperature": 0, "llm.max_tokens": MAX_ANSWER_TOKENS}
     flags = {"llm.max_tokens": max_tokens} if max_tokens else {}
@@ -66,7 +67,7 @@ def predict(
     with open_model(model, generation, recipe.llm if recipe.llm.url else None, model_class, features) as opened:
         batch_size = max(batch_size, 8 * recipe.llm.concurrency) if recipe.llm.url else batch_size
         counts = predicting.predict(
-            predicting.Request(corpus, chosen, sample, seed, batch_size), opened, out, overwrite
+            predicting.PredictRequest(corpus, chosen, sample, seed, batch_size), opened, out, overwrite
         )
     line = (
         f"{out}: {counts['written']:,} new predictions for {counts['rows']:,} rows, from {counts['asked']:,} askings."

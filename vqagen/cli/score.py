@@ -21,7 +21,7 @@ from vqagen.cli.options import (
     parse_assignments,
     parse_filter,
 )
-from vqagen.errors import InputError, unknown
+from vqagen.core.errors import InputError, unknown
 
 Mode = Annotated[str, Option(help="official, or lmms-eval, which always normalises answers.")]
 _PATHS = "The dataset, then one or more files of predictions. With --source, only the files."
@@ -49,12 +49,12 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score predictions: how much a model loses, and to which shift."""
-    from vqagen.corpus import Built
+    from vqagen.core.recipe import load_recipe
+    from vqagen.core.tables import check_format, render
+    from vqagen.dataset.corpus import Built
     from vqagen.evaluation import score as scoring
     from vqagen.evaluation.keys import KeyChoice
     from vqagen.evaluation.summary import score_tables
-    from vqagen.recipe import load_recipe
-    from vqagen.tables import check_format, render
 
     check_format(table_format)
     dataset, files = (None, paths) if source else (paths[0], paths[1:])
@@ -81,8 +81,8 @@ def meta_ave(
     as_json: AsJson = False,
 ) -> None:
     """MANGO's Meta-Ave: the mean over its nine benchmarks and VQA v2, with both flip rates negated."""
+    from vqagen.core.json_files import json_records
     from vqagen.evaluation.benchmarks import BENCHMARKS, meta_average
-    from vqagen.json_files import json_records
 
     headlines: dict[str, float] = {}
     for given in scores:

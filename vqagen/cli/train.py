@@ -17,7 +17,7 @@ from vqagen.cli.options import (
     parse_filter,
 )
 from vqagen.cli.score import Mode
-from vqagen.errors import InputError, unknown
+from vqagen.core.errors import InputError, unknown
 
 ModelName = Annotated[str, Option("--model", help="relnet, mac, vilt, lxmert, or your own FILE.py:CLASS.")]
 Method = Annotated[str, Option(help="standard, gaussian, pgd or mango.")]
@@ -52,8 +52,8 @@ def train(
 ) -> None:
     """Train a VQA model, plainly or with Gaussian, PGD or MANGO noise."""
     values = _values(assignments, model=model, method=method, steps=steps, init=init, seed=seed)
-    from vqagen.corpus import Built, Subset, open_corpus
-    from vqagen.recipe import as_list
+    from vqagen.core.settings import as_list
+    from vqagen.dataset.corpus import Built, Subset, open_corpus
     from vqagen.training import train as training
     from vqagen.training.designs import training_split
     from vqagen.training.settings import train_settings
@@ -94,9 +94,9 @@ def experiment(
 ) -> None:
     """Run one of the papers' experiments, over several seeds."""
     values = _values(assignments, model=model, method=method, steps=steps, init=init)
-    from vqagen.accuracy import MODES
-    from vqagen.recipe import as_list
-    from vqagen.tables import check_format, render
+    from vqagen.core.accuracy import MODES
+    from vqagen.core.settings import as_list
+    from vqagen.core.tables import check_format, render
     from vqagen.training.experiments import experiment_tables, run_experiment
 
     check_format(table_format)

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
-from vqagen.errors import BuildStopped
-from vqagen.evaluation.models import Model
-from vqagen.replies import Answer
+from vqagen.core.errors import BuildStopped
+from vqagen.models.answering.interface import Model
+from vqagen.models.replies import Answer
 
 _REMEMBERED_ANSWERS = 1_000_000
 _ASKINGS_BEFORE_JUDGING_CUTS, _FIRST_BATCH = 32, 16

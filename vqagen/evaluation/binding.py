@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqagen.corpus import Corpus
-from vqagen.errors import InputError
+from vqagen.core.errors import InputError
+from vqagen.core.same_run import changed_contents, refuse_changes
+from vqagen.dataset.corpus import Corpus
 from vqagen.evaluation.pairing import Pairing
 from vqagen.evaluation.predictions import Predictions
 from vqagen.evaluation.provenance import Provenance, Questions, provenance_path, questions_of, was_edited
-from vqagen.same_run import changed_contents, refuse_changes
 from vqagen.sources.base import source_id
 
 _SOURCES_WITH_POSITIONS_AS_IDS = ("table", "hf", "llava")

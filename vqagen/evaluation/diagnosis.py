@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqagen.accuracy import normalized
-from vqagen.errors import InputError
+from vqagen.core.accuracy import normalized
+from vqagen.core.errors import InputError
 from vqagen.evaluation.exam import EXAMPLES, Exam, Script
-from vqagen.evaluation.marking import Paper, in_python, meanings_of, words_of
+from vqagen.evaluation.marking import Paper
 from vqagen.evaluation.rows import MISSING
+from vqagen.evaluation.texts import in_python, meanings_of, words_of
 
 _FILE_FAULTS = {
     "missing": "rows have no prediction, and score 0",

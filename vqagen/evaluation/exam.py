@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqagen.accuracy import AnswerKey, Mode, answer_key
-from vqagen.corpus import Corpus
-from vqagen.errors import InputError
+from vqagen.core.accuracy import AnswerKey, Mode, answer_key
+from vqagen.core.errors import InputError
+from vqagen.dataset.corpus import Corpus
+from vqagen.dataset.views import RowFilter
 from vqagen.evaluation.binding import Binder, Binding
 from vqagen.evaluation.matching import Sheet, fill_sheet, find_rows
 from vqagen.evaluation.predictions import Predictions, Replies
 from vqagen.evaluation.provenance import Provenance
-from vqagen.evaluation.rows import MISSING, Category, RowReader, Rows
-from vqagen.shards.views import RowFilter
+from vqagen.evaluation.rows import MISSING, Category, ExamRows, RowReader
 
 EXAMPLES = 5
 
@@ -42,7 +42,7 @@ class Exam:
     splits: list[str]
     questions: pa.Table
     """Those that have an answer."""
-    rows: dict[str, Rows]
+    rows: dict[str, ExamRows]
     unlabelled: int
     sample: int | None
 
@@ -69,7 +69,7 @@ class _Sitting:
         self.pieces: dict[str, list[Sheet]] = {view: [] for view in file.views}
         self.is_placed = {view: np.zeros(len(given.replies), bool) for view, given in file.views.items()}
 
-    def match(self, view: str, rows: Rows, exported_ids: np.ndarray) -> Sheet:
+    def match(self, view: str, rows: ExamRows, exported_ids: np.ndarray) -> Sheet:
         given, replies = self.file.views[view], self.file.replies
         row_ids = pa.chunked_array([self.binding.ids.take(rows.question)]) if view == "clean" else rows.ids
         found = find_rows(given, row_ids, exported_ids)
@@ -142,10 +142,10 @@ def _common_sample(bindings: list[Binding], questions: int) -> np.ndarray:
 
 def _read_answered_splits(
     corpus: Corpus, reader: RowReader, sittings: list[_Sitting]
-) -> tuple[list[str], dict[str, Rows], dict[str, np.ndarray]]:
+) -> tuple[list[str], dict[str, ExamRows], dict[str, np.ndarray]]:
     views = [view for view in corpus.views if any(view in sitting.file.views for sitting in sittings)]
     splits: list[str] = []
-    rows: dict[str, list[Rows]] = {view: [] for view in views}
+    rows: dict[str, list[ExamRows]] = {view: [] for view in views}
     is_wanted: dict[str, list[np.ndarray]] = {view: [] for view in views}
     for split in corpus.splits:
         read = {view: reader.read(split, view) for view in views}
@@ -169,12 +169,12 @@ def _read_answered_splits(
                 f"No prediction is for a row of {corpus.name}. In {sitting.file.name}, the first is for "
                 f"{given.ids[0].as_py()!r}, in the {view} view. Check --view, --split and --id-key."
             )
-    joined = {view: Rows.joined(pieces) for view, pieces in rows.items()}
+    joined = {view: ExamRows.joined(pieces) for view, pieces in rows.items()}
     return splits, joined, {view: np.concatenate(pieces) for view, pieces in is_wanted.items()}
 
 
 def _fully_answered(
-    scripts: list[Script], rows: dict[str, Rows], is_wanted: dict[str, np.ndarray], questions: int
+    scripts: list[Script], rows: dict[str, ExamRows], is_wanted: dict[str, np.ndarray], questions: int
 ) -> np.ndarray:
     is_whole = np.ones(questions, bool)
     for script in scripts:
@@ -196,7 +196,7 @@ def _refuse_unasked(sitting: _Sitting, questions: pa.Table, is_scored: np.ndarra
         )
 
 
-def _with_questions(rows: Rows, is_scored: np.ndarray, questions: pa.Table) -> Rows:
+def _with_questions(rows: ExamRows, is_scored: np.ndarray, questions: pa.Table) -> ExamRows:
     """The rows, pointing into the table of the questions that are scored."""
     positions = (np.cumsum(is_scored, dtype=np.int32) - 1)[rows.question]
     kinds = {name: Category.of(questions[name]).take(positions) for name in ("answer_type", "question_type")}

@@ -1,19 +1,18 @@
 """Marking each row of a file of predictions."""
 
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from vqagen.accuracy import AnswerKey, normalized
+from vqagen.core.accuracy import AnswerKey
 from vqagen.evaluation.exam import Exam, Script
 from vqagen.evaluation.predictions import Replies
 from vqagen.evaluation.rows import MISSING
+from vqagen.evaluation.texts import meanings_of, words_of
 
 _CHUNK = 100_000
 
@@ -40,20 +39,6 @@ class Paper:
     @cached_property
     def words(self) -> np.ndarray:
         return words_of(self.replies.texts)
-
-
-def in_python(texts: pa.Array | pa.ChunkedArray) -> Iterator[str]:
-    for start in range(0, len(texts), _CHUNK):
-        yield from texts[start : start + _CHUNK].to_pylist()
-
-
-def meanings_of(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Equal for texts that normalise alike."""
-    return np.fromiter((hash(normalized(text)) for text in in_python(texts)), np.int64, len(texts))
-
-
-def words_of(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(pc.count_substring_regex(texts, r"\S+"), np.int32)
 
 
 def mark(exam: Exam, script: Script, keys: list[AnswerKey]) -> Paper:

@@ -11,24 +11,24 @@ import numpy as np
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from vqagen.corpus import Corpus, of_questions
-from vqagen.errors import InputError
+from vqagen.core.errors import InputError
+from vqagen.core.hashing import file_digest
+from vqagen.core.progress import track
+from vqagen.dataset.corpus import Corpus, of_questions
 from vqagen.evaluation.asking import Asker, Pair, RowName
 from vqagen.evaluation.matching import find_rows
-from vqagen.evaluation.models import Model
 from vqagen.evaluation.predictions import Predictions, Replies
 from vqagen.evaluation.provenance import Provenance, questions_of, write_provenance
 from vqagen.evaluation.resuming import claim
 from vqagen.evaluation.rows import MISSING
-from vqagen.hashing import file_digest
-from vqagen.progress import track
-from vqagen.replies import Answer
+from vqagen.models.answering.interface import Model
+from vqagen.models.replies import Answer
 
 _SPOT_CHECKS = 12
 log = logging.getLogger("vqagen")
 
 
-class Request(NamedTuple):
+class PredictRequest(NamedTuple):
     corpus: Corpus
     views: list[str]
     sample: int | None = None
@@ -39,7 +39,7 @@ class Request(NamedTuple):
 class _Work:
     """The rows of a request, each with the reply that an earlier run gave it."""
 
-    def __init__(self, request: Request, questions: frozenset[str] | None, earlier: Predictions | None) -> None:
+    def __init__(self, request: PredictRequest, questions: frozenset[str] | None, earlier: Predictions | None) -> None:
         self._corpus, self._questions = request.corpus, questions
         # Clean comes first, since a later view may repeat its pairs.
         self._views = sorted(request.views, key=lambda view: view != "clean")
@@ -93,7 +93,7 @@ def _earlier_counts(earlier: Predictions | None) -> Counter[str]:
     return counts
 
 
-def _provenance(request: Request, model: Model, questions: frozenset[str] | None) -> Provenance:
+def _provenance(request: PredictRequest, model: Model, questions: frozenset[str] | None) -> Provenance:
     corpus = request.corpus
     return Provenance(
         model=model.description,
@@ -125,7 +125,7 @@ def _answer_all(work: _Work, asker: Asker) -> None:
     asker.finish()
 
 
-def predict(request: Request, model: Model, path: Path, overwrite: bool = False) -> dict[str, int]:
+def predict(request: PredictRequest, model: Model, path: Path, overwrite: bool = False) -> dict[str, int]:
     corpus, questions = request.corpus, request.corpus.sampled_questions(request.sample, request.seed)
     path.parent.mkdir(parents=True, exist_ok=True)
     try:

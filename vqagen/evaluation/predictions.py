@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from vqagen.errors import InputError
+from vqagen.core.errors import InputError
+from vqagen.core.json_files import json_records, number_text
+from vqagen.dataset.schema import VIEWS, integer_id
 from vqagen.evaluation.keys import VIZWIZ_ID_KEY, KeyChoice, Layout, is_like_a_prediction, layout_of, two_keys
-from vqagen.json_files import json_records, number_text
-from vqagen.replies import read_reply
-from vqagen.shards.schema import VIEWS, integer_id
+from vqagen.models.replies import read_reply
 
 EXPORTED_ID = r"[1-4][0-9]{15}"
 _CHUNK = 500_000

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from vqagen.corpus import Corpus, of_questions
-from vqagen.errors import InputError, first_line
-from vqagen.hashing import digest
-from vqagen.json_files import open_unpacked
-from vqagen.shards.dataset import split_of
+from vqagen.core.errors import InputError, first_line
+from vqagen.core.hashing import digest
+from vqagen.core.json_files import open_unpacked
+from vqagen.dataset.corpus import Corpus, of_questions
+from vqagen.dataset.folder import split_of
 
 _DIGITS = 12
 _UNKNOWN = "-"

@@ -7,13 +7,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from vqagen.corpus import Corpus
-from vqagen.errors import InputError
+from vqagen.core.errors import InputError
+from vqagen.core.same_run import changed_contents, changed_settings, refuse_to_resume
+from vqagen.core.user_code import module_digest
+from vqagen.dataset.corpus import Corpus
 from vqagen.evaluation.predictions import Given, Predictions, read_predictions
 from vqagen.evaluation.provenance import Asked, Provenance, read_provenance, write_provenance
-from vqagen.prompts import MAX_ANSWER_TOKENS
-from vqagen.same_run import changed_contents, changed_settings, refuse_to_resume
-from vqagen.user_code import module_digest
+from vqagen.models.prompts import MAX_ANSWER_TOKENS
 
 log = logging.getLogger("vqagen")
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from vqagen.core.records import NONE
 from vqagen.evaluation.benchmarks import consensus
 from vqagen.evaluation.exam import Exam
 from vqagen.evaluation.intervals import Bootstrap, each_question_once, percent
 from vqagen.evaluation.marking import Paper
-from vqagen.evaluation.rows import MISSING, Rows
-from vqagen.records import NONE
+from vqagen.evaluation.rows import MISSING, ExamRows
 
 VIEW_ORDER = ("clean", "image", "question", "joint")
 _BREAKDOWNS = {
@@ -20,7 +20,7 @@ _BREAKDOWNS = {
 }
 
 
-def shifted_rows(rows: Rows) -> np.ndarray:
+def shifted_rows(rows: ExamRows) -> np.ndarray:
     """Leaves out the rows that kept their source question or image, on a side that the dataset shifts."""
     keep = np.ones(len(rows.question), bool)
     for side in ("image_shift", "question_shift"):
@@ -129,7 +129,7 @@ class Robustness:
     def _single(self, view: str, columns: tuple[str, ...], at: np.ndarray) -> np.ndarray:
         """For some joint rows, the score of the same question under just one of their two shifts, or NaN."""
 
-        def keys(rows: Rows) -> np.ndarray:
+        def keys(rows: ExamRows) -> np.ndarray:
             key = rows.question.astype(np.int64)
             for column in columns:
                 key = key * len(rows.by[column].names) + rows.by[column].codes

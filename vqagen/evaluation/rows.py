@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqagen.corpus import Corpus
-from vqagen.shards.dataset import split_of
-from vqagen.shards.schema import integer_id
-from vqagen.shards.views import RowFilter
+from vqagen.dataset.corpus import Corpus
+from vqagen.dataset.folder import split_of
+from vqagen.dataset.schema import integer_id
+from vqagen.dataset.views import RowFilter
 
 MISSING = -1
 _QUESTION_COLUMNS = ["id", "image_id", "question", "answer", "answers", "answer_type", "question_type", "metadata"]
@@ -34,7 +34,7 @@ class Category(NamedTuple):
         return Category(self.codes[positions], self.names)
 
 
-class Rows(NamedTuple):
+class ExamRows(NamedTuple):
     ids: pa.ChunkedArray
     question: np.ndarray
     """Positions in a table of questions."""
@@ -42,7 +42,7 @@ class Rows(NamedTuple):
     by: dict[str, Category]
 
     @classmethod
-    def joined(cls, pieces: list["Rows"]) -> "Rows":
+    def joined(cls, pieces: list["ExamRows"]) -> "ExamRows":
         """The pieces are from one `RowReader`, so their codes agree."""
         by = {
             column: Category(np.concatenate([piece.by[column].codes for piece in pieces]), category.names)
@@ -55,15 +55,15 @@ class Rows(NamedTuple):
             by=by,
         )
 
-    def where(self, kept: np.ndarray) -> "Rows":
+    def where(self, kept: np.ndarray) -> "ExamRows":
         if kept.all():
             return self
         by = {column: category.take(kept) for column, category in self.by.items()}
-        return Rows(self.ids.filter(kept), self.question[kept], self.risky[kept], by)
+        return ExamRows(self.ids.filter(kept), self.question[kept], self.risky[kept], by)
 
 
 class SplitRows(NamedTuple):
-    rows: Rows
+    rows: ExamRows
     exported_ids: np.ndarray
     is_wanted: np.ndarray
     """Whether the user's filter keeps the row."""
@@ -86,7 +86,7 @@ class RowReader:
     def read(self, split: str, view: str) -> SplitRows:
         pieces = [self._read_part(part, view) for part in self._corpus.parts if split_of(part) == split]
         return SplitRows(
-            rows=Rows.joined([piece.rows for piece in pieces]),
+            rows=ExamRows.joined([piece.rows for piece in pieces]),
             exported_ids=np.concatenate([piece.exported_ids for piece in pieces]),
             is_wanted=np.concatenate([piece.is_wanted for piece in pieces]),
         )
@@ -94,7 +94,7 @@ class RowReader:
     def _read_part(self, part: str, view: str) -> SplitRows:
         table, span = self._corpus.rows(part, view, ["id"]), self._spans[part]
         places = table["row"].to_numpy()
-        rows = Rows(
+        rows = ExamRows(
             ids=table["id"].cast(pa.large_string()),
             question=span.start + pc.index_in(table["question_id"], self.questions["id"][span]).to_numpy(),
             risky=pc.is_valid(table["answer_risk"]).to_numpy(),

@@ -4,9 +4,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vqagen.accuracy import MODES, Mode
-from vqagen.corpus import Corpus
-from vqagen.errors import InputError, unknown
+from vqagen.core.accuracy import MODES, Mode
+from vqagen.core.errors import InputError, unknown
+from vqagen.dataset.corpus import Corpus
+from vqagen.dataset.views import RowFilter, check_view
 from vqagen.evaluation.benchmarks import benchmark_figures
 from vqagen.evaluation.diagnosis import Diagnosis
 from vqagen.evaluation.exam import Exam, Script, set_exam
@@ -16,7 +17,6 @@ from vqagen.evaluation.marking import Paper, mark, scores
 from vqagen.evaluation.predictions import read_predictions
 from vqagen.evaluation.provenance import read_provenance
 from vqagen.evaluation.robustness import VIEW_ORDER, Robustness, corruption_error, shifted_rows
-from vqagen.shards.views import RowFilter, check_view
 
 WIDE_DIFFERENCE = 2.0
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from vqagen.core.tables import Table
 from vqagen.evaluation.diagnosis import ANSWER_FAULTS
-from vqagen.tables import Table
 
 _GROUP_COLUMNS = {
     "coverage": "coverage",

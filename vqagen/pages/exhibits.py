@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from vqagen.corpus import Built, of_questions
+from vqagen.core.records import NONE
+from vqagen.core.text import wording
+from vqagen.dataset.corpus import Built, of_questions
+from vqagen.dataset.folder import REJECTED
 from vqagen.evaluation.score import Scored
 from vqagen.pages import embedded
-from vqagen.questions.text import wording
-from vqagen.records import NONE
-from vqagen.shards.dataset import REJECTED
 
 # At most 2 x (114 + 12 + 16) + 3 x 25 pictures of 24 kB, a third more in base64: 11.5 MB.
 PAIRS, RISKY_PAIRS, FAILURES, SHEETS, SHEET_CELLS, _SIDE, _BYTES = 114, 12, 16, 3, 24, 320, 24_000

@@ -4,12 +4,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from vqagen.corpus import Built
+from vqagen.checks.strength import wrapper_warnings
+from vqagen.dataset.corpus import Built
+from vqagen.dataset.strength import dataset_strength, strength_table
 from vqagen.evaluation.score import Scored
 from vqagen.evaluation.summary import score_tables
 from vqagen.pages import exhibits, write_page
-from vqagen.questions.strength import wrapper_warnings
-from vqagen.shards.strength import dataset_strength, strength_table
 
 
 def _analysis_charts(analysis: dict[str, Any]) -> dict[str, dict[str, float]]:

@@ -5,14 +5,14 @@ import random
 from pathlib import Path
 from typing import Any
 
-from vqagen.corpus import Built
-from vqagen.errors import InputError
-from vqagen.hashing import digest
+from vqagen.analysis.ratings import CONDITIONS
+from vqagen.core.english import content_stems
+from vqagen.core.errors import InputError
+from vqagen.core.hashing import digest
+from vqagen.core.records import NONE
+from vqagen.dataset.corpus import Built
 from vqagen.pages import embedded, write_page
-from vqagen.questions.english import content_stems
-from vqagen.records import NONE
 
-CONDITIONS = ("original", "generated", "irrelevant")
 MOST_SETS, _SIDE, _BYTES = 100, 640, 100_000
 # Few photos have any one of these, so a question about it is unlikely to fit by chance.
 _THINGS = content_stems(

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from os import PathLike, fspath
 
-from vqagen import plugins
-from vqagen.errors import unknown
-from vqagen.recipe import SourceSettings
+from vqagen.core import plugins
+from vqagen.core.errors import unknown
+from vqagen.core.settings import SourceSettings
 from vqagen.sources import gqa, huggingface, others, sample, table, vqa_reasoning, vqa_relatives, vqa_v2
 from vqagen.sources.base import Source, SourceRequest
-from vqagen.sources.rows import Row, RowSource
+from vqagen.sources.rows import RowSource, SourceRow
 
 SOURCES: dict[str, type[Source]] = {
     source.name: source
     for source in (
         vqa_v2.VQAv2,
-        sample.Sample,
-        table.Table,
+        sample.SampleSource,
+        table.TableSource,
         huggingface.HuggingFace,
         table.LLaVA,
         vqa_relatives.VQAv1,
@@ -43,7 +43,7 @@ class _Registered(RowSource):
         self.name, self.credit = name, f"Photos, questions and answers: {name}, under its own terms."
         super().__init__(request)
 
-    def rows(self, data: str) -> Iterator[tuple[str, Row]]:
+    def rows(self, data: str) -> Iterator[tuple[str, SourceRow]]:
         for number, row in enumerate(plugins.load(plugins.SOURCES, self.name)(data), 1):
             yield f"row {number}", {key: fspath(v) if isinstance(v, PathLike) else v for key, v in row.items()}
 

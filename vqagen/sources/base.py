@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from vqagen.questions.text import is_unicode, question_defect
-from vqagen.recipe import SourceSettings
-from vqagen.records import Location, Photo, Question, Skipped
+from vqagen.core.records import Location, Photo, Question, Skipped
+from vqagen.core.settings import SourceSettings
+from vqagen.core.text import is_unicode, question_defect
 
 
 class SourceRequest(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
-from vqagen.records import Skipped
+from vqagen.core.records import Skipped
 from vqagen.sources.base import BadRecord, Record, make_question
 from vqagen.sources.published import PublishedSource, each
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from fsspec.core import url_to_fs
 
-from vqagen.errors import InputError, first_line, unknown
-from vqagen.hashing import content_digest
-from vqagen.records import Location
+from vqagen.core.errors import InputError, first_line, unknown
+from vqagen.core.hashing import content_digest
+from vqagen.core.records import Location
 from vqagen.sources.base import BadRecord, Download
 from vqagen.sources.files import arrow_member, arrow_table
-from vqagen.sources.rows import Row, RowSource, cell_text, column_key, match_columns, require_columns, split_name
+from vqagen.sources.rows import RowSource, SourceRow, cell_text, column_key, match_columns, require_columns, split_name
 
 _ROWS_LOOKED_AT = 100
 log = logging.getLogger("vqagen")
@@ -144,7 +144,7 @@ class HuggingFace(RowSource):
             self.request = self.request._replace(splits=list(self._parts))
         super().open()
 
-    def rows(self, data: str) -> Iterator[tuple[str, Row | BadRecord]]:
+    def rows(self, data: str) -> Iterator[tuple[str, SourceRow | BadRecord]]:
         import datasets
 
         for split, part in self._parts.items():

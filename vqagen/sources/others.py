@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from vqagen.errors import InputError
-from vqagen.records import Skipped
+from vqagen.core.errors import InputError
+from vqagen.core.records import Skipped
 from vqagen.sources.base import BadRecord, Record, make_question
-from vqagen.sources.files import read_text
+from vqagen.sources.documents import read_text
 from vqagen.sources.published import PublishedSource, coco_file, each
 from vqagen.sources.vqa_layout import COCO_CREDIT, Fields
 

@@ -5,9 +5,9 @@ import posixpath
 import unicodedata
 from contextlib import suppress
 
-from vqagen.records import Location
+from vqagen.core.records import Location
+from vqagen.core.storage import Folder
 from vqagen.sources.base import BadRecord
-from vqagen.storage import Folder
 
 
 class PhotoFolder:

@@ -6,11 +6,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, TypeVar
 
-from vqagen.errors import InputError, unknown
-from vqagen.hashing import content_digest
-from vqagen.records import Location, Skipped
+from vqagen.core.errors import InputError, unknown
+from vqagen.core.hashing import content_digest
+from vqagen.core.records import Location, Skipped
 from vqagen.sources.base import BadRecord, Record, Source, SourceRequest
-from vqagen.sources.files import FileTree, file_at, read_document, read_json
+from vqagen.sources.documents import read_document, read_json
+from vqagen.sources.file_tree import FileTree
+from vqagen.sources.files import file_at
 
 T = TypeVar("T")
 log = logging.getLogger("vqagen")

@@ -12,15 +12,15 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from vqagen.errors import InputError, unknown
-from vqagen.hashing import digest
-from vqagen.json_files import number_text
-from vqagen.recipe import SourceSettings
-from vqagen.records import Location, Skipped
+from vqagen.core.errors import InputError, unknown
+from vqagen.core.hashing import digest
+from vqagen.core.json_files import number_text
+from vqagen.core.records import Location, Skipped
+from vqagen.core.settings import SourceSettings
 from vqagen.sources.base import BadRecord, Record, Source, SourceRequest, make_question
 from vqagen.sources.photo_folder import PhotoFolder
 
-Row = Mapping[str, Any]
+SourceRow = Mapping[str, Any]
 USUAL_COLUMNS = {
     "image": ("image", "image_path", "file_name"),
     "question": ("question",),
@@ -108,7 +108,7 @@ class RowSource(Source):
     credit = "Photos, questions and answers: the builder's own data, under its own terms."
 
     @abstractmethod
-    def rows(self, data: str) -> Iterable[tuple[str, Row | BadRecord]]:
+    def rows(self, data: str) -> Iterable[tuple[str, SourceRow | BadRecord]]:
         """Each row, with its place in words: "line 3"."""
 
     def photo_root(self, data: str) -> str:
@@ -165,7 +165,7 @@ class RowSource(Source):
                 number_text(floats[0]),
             )
 
-    def _add(self, place: str, row: Row) -> None:
+    def _add(self, place: str, row: SourceRow) -> None:
         if (names := tuple(row)) not in self._roles:
             self._roles[names] = match_columns(names, self.request.settings)
         roles = self._roles[names]

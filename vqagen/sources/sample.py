@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from vqagen.errors import InputError, unknown
-from vqagen.hashing import digest
-from vqagen.records import Location
+from vqagen.core.errors import InputError, unknown
+from vqagen.core.hashing import digest
+from vqagen.core.records import Location
 from vqagen.sources.base import Record, Source, SourceRequest, make_question
 
 QUESTIONS = {
@@ -19,7 +19,7 @@ QUESTIONS = {
 }
 
 
-class Sample(Source):
+class SampleSource(Source):
     name = "sample"
     credit = (
         "Photos: scikit-image's sample data, by NASA, Lav Varshney, Stefan van der Walt, Rachel Michetti, the Brooklyn "

@@ -10,17 +10,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vqagen.errors import InputError, first_line
-from vqagen.json_files import json_documents, number_text
-from vqagen.prompts import SHORT_ANSWER
-from vqagen.recipe import SourceSettings
-from vqagen.records import Location
+from vqagen.core.errors import InputError, first_line
+from vqagen.core.json_files import json_documents, number_text
+from vqagen.core.records import Location
+from vqagen.core.settings import SourceSettings
+from vqagen.core.storage import Folder
+from vqagen.models.prompts import SHORT_ANSWER
 from vqagen.sources.base import BadRecord
-from vqagen.sources.files import MAX_JSON_BYTES, file_at, read_document, read_text
-from vqagen.sources.rows import Row, RowSource, column_key, match_columns, require_columns
-from vqagen.storage import Folder
+from vqagen.sources.documents import MAX_JSON_BYTES, read_document, read_text
+from vqagen.sources.files import file_at
+from vqagen.sources.rows import RowSource, SourceRow, column_key, match_columns, require_columns
 
-Rows = Iterator[tuple[str, Row | BadRecord]]
+PlacedRows = Iterator[tuple[str, SourceRow | BadRecord]]
 _LINES_ABOVE_HEADER = 50
 
 
@@ -49,7 +50,7 @@ def _find_header(text: str, settings: SourceSettings, where: str) -> tuple[str, 
     return delimiter, number, header
 
 
-def _delimited(location: Location, settings: SourceSettings) -> Rows:
+def _delimited(location: Location, settings: SourceSettings) -> PlacedRows:
     text = read_text(location, settings.encoding)
     csv.field_size_limit(MAX_JSON_BYTES)
     delimiter, above, header = _find_header(text, settings, str(location))
@@ -69,7 +70,7 @@ def _delimited(location: Location, settings: SourceSettings) -> Rows:
         raise InputError(f"{location}, line {line}: {error}. Check its quotation marks.") from error
 
 
-def _json_rows(location: Location, settings: SourceSettings) -> Rows:
+def _json_rows(location: Location, settings: SourceSettings) -> PlacedRows:
     for line, document in json_documents(
         read_text(location, settings.encoding), str(location), parse_float=number_text
     ):
@@ -81,7 +82,7 @@ def _json_rows(location: Location, settings: SourceSettings) -> Rows:
             yield place, row if isinstance(row, dict) else BadRecord("it is not a JSON object")
 
 
-def _parquet_rows(location: Location, settings: SourceSettings) -> Rows:
+def _parquet_rows(location: Location, settings: SourceSettings) -> PlacedRows:
     try:
         batches = pq.ParquetFile(io.BytesIO(read_document(location))).iter_batches(1000)
         for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
@@ -94,7 +95,7 @@ _READERS = dict.fromkeys(["csv", "tsv", "txt"], _delimited) | dict.fromkeys(["js
 _READERS["parquet"] = _parquet_rows
 
 
-class Table(RowSource):
+class TableSource(RowSource):
     name = "table"
 
     def _location(self, data: str) -> Location:
@@ -105,14 +106,14 @@ class Table(RowSource):
     def photo_root(self, data: str) -> str:
         return posixpath.dirname(self._location(data).url)
 
-    def rows(self, data: str) -> Rows:
+    def rows(self, data: str) -> PlacedRows:
         location = self._location(data)
         if (suffix := data.lower().removesuffix(".gz").rpartition(".")[2]) not in _READERS:
             raise InputError(f"Cannot read {data}. Save it as one of: {', '.join(_READERS)}.")
         return _READERS[suffix](location, self.request.settings)
 
 
-class LLaVA(Table):
+class LLaVA(TableSource):
     """Each exchange of a conversation is a question of its own."""
 
     name = "llava"
@@ -121,7 +122,7 @@ class LLaVA(Table):
         beside = Folder(super().photo_root(data))
         return f"{beside.url}/images" if beside.exists("images") else beside.url
 
-    def rows(self, data: str) -> Rows:
+    def rows(self, data: str) -> PlacedRows:
         for place, record in super().rows(data):
             try:
                 yield from [(place, row) for row in _exchanges(record)]
@@ -129,7 +130,7 @@ class LLaVA(Table):
                 yield place, BadRecord("it needs an image, and conversations of from and value")
 
 
-def _exchanges(record: Any) -> Iterator[Row]:
+def _exchanges(record: Any) -> Iterator[SourceRow]:
     turns = [*record["conversations"], {"from": "human"}]
     asked = [(turn, reply) for turn, reply in pairwise(turns) if turn["from"] == "human"]
     for number, (turn, reply) in enumerate(asked):

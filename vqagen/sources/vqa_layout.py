@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
-from vqagen.records import Question, Skipped
+from vqagen.core.records import Question, Skipped
 from vqagen.sources.base import BadRecord, Record, make_question
 from vqagen.sources.published import PublishedSource, coco_file
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from vqagen.records import Skipped
+from vqagen.core.records import Skipped
 from vqagen.sources.base import BadRecord, Record, make_question
 from vqagen.sources.published import PublishedSource, coco_file, each
 from vqagen.sources.vqa_layout import Fields, VQALayout

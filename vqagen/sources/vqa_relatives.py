@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
-from vqagen.records import Skipped
+from vqagen.core.records import Skipped
 from vqagen.sources.base import BadRecord, Record
 from vqagen.sources.published import coco_file
 from vqagen.sources.vqa_layout import COCO_CREDIT, Fields, VQALayout, labelled_question, whole_number

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from vqagen.errors import InputError, first_line
-from vqagen.paths import cache_folder
+from vqagen.core.errors import InputError, first_line
+from vqagen.core.paths import cache_folder
 from vqagen.sources.base import Download
 from vqagen.sources.vqa_layout import COCO_CREDIT, VQALayout
 
@@ -63,7 +63,7 @@ class VQAv2(VQALayout):
         return {url: size for url, size in sizes.items() if not (self._cache / url.rpartition("/")[2]).exists()}
 
     def download(self) -> None:
-        from vqagen.download import download
+        from vqagen.core.download import download
 
         for url in self._missing_archives():
             try:

@@ -11,14 +11,15 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from vqagen.errors import BuildStopped, InputError, first_line
-from vqagen.guard.language import require_english
-from vqagen.progress import confirm
-from vqagen.questions.strength import wrapper_warnings
-from vqagen.recipe import DEFAULT_LLM, EMBEDDED, Recipe, as_list, load_recipe
-from vqagen.shards.dataset import Dataset, Manifest
-from vqagen.shards.lock import in_use, is_being_built
-from vqagen.shifts import select_shifts
+from vqagen.checks.language import require_english
+from vqagen.checks.strength import wrapper_warnings
+from vqagen.core.errors import BuildStopped, InputError, first_line
+from vqagen.core.progress import confirm
+from vqagen.core.recipe import load_recipe
+from vqagen.core.settings import DEFAULT_LLM, EMBEDDED, Recipe, as_list
+from vqagen.dataset.folder import Dataset, Manifest
+from vqagen.dataset.lock import in_use, is_being_built
+from vqagen.shifts.registry import select_shifts
 from vqagen.sources import open_source
 from vqagen.sources.base import Source
 from vqagen.stages import output

@@ -15,7 +15,7 @@ from distributed import Client, Future, KilledWorker, WorkerPlugin
 from distributed.client import AllExit
 from distributed.comm import CommClosedError
 
-from vqagen.errors import BuildStopped, InputError, first_line
+from vqagen.core.errors import BuildStopped, InputError, first_line
 from vqagen.stages.local_workers import local_scheduler
 
 T = TypeVar("T")

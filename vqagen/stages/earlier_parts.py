@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
-from vqagen.guard.models import FINGERPRINT_NAME as GUARD
-from vqagen.guard.models import guard_digest
-from vqagen.questions.version import FINGERPRINT_NAME as REWRITERS
-from vqagen.questions.version import rewriters_digest
-from vqagen.shards.dataset import REWRITES, Dataset, Manifest
+from vqagen.checks.guard_models import FINGERPRINT_NAME as GUARD
+from vqagen.checks.guard_models import guard_digest
+from vqagen.dataset.folder import REWRITES, Dataset, Manifest
+from vqagen.shifts.rewriters_version import FINGERPRINT_NAME as REWRITERS
+from vqagen.shifts.rewriters_version import rewriters_digest
 
 MADE_EARLIER = "made_earlier"
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from rich.filesize import decimal
 
-from vqagen.guard.judge import judge_prompt
-from vqagen.images.codec import BadPhoto, decode, encode
-from vqagen.images.corruptions import corrupt
-from vqagen.questions.llm_personas import persona_prompt, split_request
-from vqagen.questions.personas import load_personas
-from vqagen.questions.slots import Request
-from vqagen.recipe import Recipe
-from vqagen.records import Location
-from vqagen.shifts import QUESTION_FAMILIES, Shift, select_shifts
+from vqagen.checks.judge import judge_prompt
+from vqagen.core.codec import BadPhoto, decode, encode
+from vqagen.core.records import Location
+from vqagen.core.settings import Recipe
+from vqagen.shifts.corruption import corrupt
+from vqagen.shifts.persona.definitions import load_personas
+from vqagen.shifts.persona.endpoint import persona_prompt, split_request
+from vqagen.shifts.registry import QUESTION_FAMILIES, Shift, select_shifts
+from vqagen.shifts.slots import OpenSlots
 from vqagen.sources.base import Download
-from vqagen.sources.files import read_photo
+from vqagen.sources.photos import read_photo
 from vqagen.stages.pairing import images_per_photo, rows_per_question, severities_of
 from vqagen.stages.plan import ShardPlan, TextBatch
 
@@ -82,7 +82,7 @@ def estimate_llm(recipe: Recipe, batches: list[tuple[str, TextBatch]]) -> dict[s
         text = "x" * (batch.characters // batch.texts)
         prompts = [judge_prompt(text, text * 2)] * len(shifts) if recipe.guard.judge else []
         if shifts and family == "persona" and recipe.personas.backend == "openai":
-            parts = split_request(Request(text, shifts, []), settings.personas_per_request)
+            parts = split_request(OpenSlots(text, shifts, []), settings.personas_per_request)
             prompts += [persona_prompt(personas, part, 0) for part in parts]
         requests += batch.texts * len(prompts)
         input_tokens += batch.texts * sum(prompt.expected_input_tokens for prompt in prompts)

@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from vqagen import same_run
-from vqagen.guard.models import FINGERPRINT_NAME as GUARD
-from vqagen.questions import embedded_model
-from vqagen.questions.personas import built_in_personas, users_personas
-from vqagen.questions.version import FINGERPRINT_NAME as REWRITERS
-from vqagen.recipe import EMBEDDED, Recipe, flatten
-from vqagen.shards.dataset import PHOTO_DIGESTS, Dataset, Manifest, Receipt, split_of
-from vqagen.shifts import select_shifts
+from vqagen.checks.guard_models import FINGERPRINT_NAME as GUARD
+from vqagen.core import same_run
+from vqagen.core.settings import EMBEDDED, Recipe
+from vqagen.core.toml_files import flatten
+from vqagen.dataset.folder import PHOTO_DIGESTS, Dataset, Manifest, Receipt, split_of
+from vqagen.shifts.persona import embedded_model
+from vqagen.shifts.persona.definitions import built_in_personas, users_personas
+from vqagen.shifts.registry import select_shifts
+from vqagen.shifts.rewriters_version import FINGERPRINT_NAME as REWRITERS
 from vqagen.sources.base import Source
-from vqagen.sources.files import photo_digests
+from vqagen.sources.photos import photo_digests
 from vqagen.stages.earlier_parts import rewriters_have_changed
 
 # These change how the work is done, not the rows.

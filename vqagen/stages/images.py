@@ -5,21 +5,22 @@ import zipfile
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from vqagen.devices import best_device
-from vqagen.errors import BuildStopped, InputError
-from vqagen.hashing import content_digest, derive_seed
-from vqagen.images.adain_weights import find_weights
-from vqagen.images.codec import BadPhoto, Pixels, decode, encode
-from vqagen.images.corruptions import corrupt
-from vqagen.images.corruptions.catalog import REFERENCE_MIN_SIDE
-from vqagen.records import NONE, Photo
-from vqagen.shards.dataset import Dataset, split_of
-from vqagen.shifts import read_style_picture, select_shifts, style_pictures
-from vqagen.sources.files import DAMAGED_ARCHIVE, photo_digests, read_photo
+from vqagen.core.codec import BadPhoto, Pixels, decode, encode
+from vqagen.core.errors import BuildStopped, InputError
+from vqagen.core.hashing import content_digest, derive_seed
+from vqagen.core.records import NONE, Photo
+from vqagen.dataset.folder import Dataset, split_of
+from vqagen.models.devices import best_device
+from vqagen.shifts.corruption import corrupt
+from vqagen.shifts.corruption.catalog import REFERENCE_MIN_SIDE
+from vqagen.shifts.registry import read_style_picture, select_shifts, style_pictures
+from vqagen.shifts.style.weights import find_weights
+from vqagen.sources.files import DAMAGED_ARCHIVE
+from vqagen.sources.photos import photo_digests, read_photo
 from vqagen.stages.job import Job, once_per_worker, output_of, using_model
 
 if TYPE_CHECKING:
-    from vqagen.images.adain import Stylizer
+    from vqagen.shifts.style.adain import Stylizer
 
 _ERROR, _SOURCE_DIGEST = "error", ".source_sha256"
 
@@ -96,7 +97,7 @@ def _corrupted(job: Job, image_id: str, content: bytes, names: list[str]) -> dic
 
 
 def _load_stylizer(job: Job) -> "Stylizer":
-    from vqagen.images.adain import Stylizer, load_network
+    from vqagen.shifts.style.adain import Stylizer, load_network
 
     paths = style_pictures(job.recipe)
     pictures = {name: read_style_picture(paths[name]) for name in select_shifts(job.recipe).names("style")}

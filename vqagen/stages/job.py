@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import vqagen
-from vqagen.errors import BuildStopped, InputError, first_line
-from vqagen.hashing import digest, file_digest
-from vqagen.hub import ModelRef
-from vqagen.recipe import Recipe
-from vqagen.records import Location
-from vqagen.shards.dataset import WORK, Dataset
-from vqagen.storage import file_system
+from vqagen.core.errors import BuildStopped, InputError, first_line
+from vqagen.core.hashing import digest, file_digest
+from vqagen.core.records import Location
+from vqagen.core.settings import Recipe
+from vqagen.core.storage import file_system
+from vqagen.dataset.folder import WORK, Dataset
+from vqagen.models.hub import ModelRef
 
 T = TypeVar("T")
 

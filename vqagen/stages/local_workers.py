@@ -13,7 +13,7 @@ from dask.system import CPU_COUNT
 from distributed import Scheduler
 from distributed.system import MEMORY_LIMIT
 
-from vqagen.errors import BuildStopped
+from vqagen.core.errors import BuildStopped
 
 _BYTES_PER_WORKER = {False: 1_000_000_000, True: 5_000_000_000}
 _THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "NUMBA", "RAYON")

@@ -7,20 +7,20 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from vqagen.errors import BuildStopped
-from vqagen.guard.leaks import leaks_answer
-from vqagen.guard.risk import RiskRules
-from vqagen.hashing import file_digest
-from vqagen.images.codec import BadPhoto
-from vqagen.questions.pivots import with_pivot
-from vqagen.questions.text import wording
-from vqagen.records import NONE, Photo, Question, Rewrite, Skipped
-from vqagen.shards import strength
-from vqagen.shards.dataset import PHOTO_DIGESTS, Dataset, Receipt, receipt_file, rewrites_file, shard_file
-from vqagen.shards.schema import VIEWS, dotless
-from vqagen.shards.views import view_of
-from vqagen.shards.writer import ShardWriter, expanded_bytes
-from vqagen.shifts import QUESTION_FAMILIES, UNSHIFTED, select_shifts
+from vqagen.checks.leaks import leaks_answer
+from vqagen.checks.risk import RiskRules
+from vqagen.core.codec import BadPhoto
+from vqagen.core.errors import BuildStopped
+from vqagen.core.hashing import file_digest
+from vqagen.core.records import NONE, Photo, Question, Rewrite, Skipped
+from vqagen.core.text import wording
+from vqagen.dataset import strength
+from vqagen.dataset.folder import PHOTO_DIGESTS, Dataset, Receipt, receipt_file, rewrites_file, shard_file
+from vqagen.dataset.schema import VIEWS, dotless
+from vqagen.dataset.views import view_of
+from vqagen.dataset.writer import ShardWriter, expanded_bytes
+from vqagen.shifts.registry import QUESTION_FAMILIES, UNSHIFTED, select_shifts
+from vqagen.shifts.translation.pivots import with_pivot
 from vqagen.stages.images import Bundle, bundle_folder, families_for, image_key, read_bundles
 from vqagen.stages.job import Job, output_of
 from vqagen.stages.pairing import pair_shifts, severities_of

@@ -8,18 +8,18 @@ from itertools import chain
 from typing import Any
 
 import vqagen
-from vqagen.errors import InputError
-from vqagen.shards import dataset as names
-from vqagen.shards.card import render_card
-from vqagen.shards.dataset import Dataset, Manifest, receipt_file, shard_file, split_of
-from vqagen.shards.strength import measure_strength
-from vqagen.shifts import QUESTION_FAMILIES
+from vqagen.core.errors import InputError
+from vqagen.core.storage import FOUND_IN_EMPTY_FOLDERS, SCRATCH, json_lines
+from vqagen.dataset import folder as names
+from vqagen.dataset.card import render_card
+from vqagen.dataset.folder import Dataset, Manifest, receipt_file, shard_file, split_of
+from vqagen.dataset.strength import measure_strength
+from vqagen.shifts.registry import QUESTION_FAMILIES
 from vqagen.sources.base import Source
 from vqagen.stages.fingerprint import chosen_shifts
 from vqagen.stages.job import Job
 from vqagen.stages.mix import read_outcomes
 from vqagen.stages.plan import Outline
-from vqagen.storage import FOUND_IN_EMPTY_FOLDERS, SCRATCH, json_lines
 
 _LIBRARIES = (
     "torch transformers ctranslate2 numpy numba opencv-python pillow imagecorruptions-imaug pyarrow distributed openai"

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from vqagen.hashing import derive_seed
-from vqagen.shifts import UNSHIFTED, Selection, Shift
+from vqagen.core.hashing import derive_seed
+from vqagen.shifts.registry import UNSHIFTED, Selection, Shift
 
 
 def _shuffled(shifts: Sequence[Shift], *seed: object) -> list[Shift]:

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from vqagen.errors import InputError
-from vqagen.hashing import digest
-from vqagen.images.codec import BadPhoto, decode
-from vqagen.recipe import Recipe
-from vqagen.records import Location, Photo, Question, Skipped
-from vqagen.shards.dataset import Dataset
-from vqagen.shifts import QUESTION_FAMILIES, select_shifts
+from vqagen.core.codec import BadPhoto, decode
+from vqagen.core.errors import InputError
+from vqagen.core.hashing import digest
+from vqagen.core.records import Location, Photo, Question, Skipped
+from vqagen.core.settings import Recipe
+from vqagen.dataset.folder import Dataset
+from vqagen.shifts.registry import QUESTION_FAMILIES, select_shifts
 from vqagen.sources.base import Source, record_defect, source_id
-from vqagen.sources.files import read_photo
+from vqagen.sources.photos import read_photo
 from vqagen.stages.job import Job
 from vqagen.stages.pairing import rows_per_question
 

@@ -9,25 +9,25 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from vqagen.guard.judge import Judge
-from vqagen.questions.llm_personas import LLMPersonas
-from vqagen.questions.personas import example_wordings, load_personas
-from vqagen.questions.pivots import TRANSLATIONS
-from vqagen.questions.slots import Candidate, Propose, Request, fill_slots
-from vqagen.questions.text import wording
-from vqagen.recipe import EMBEDDED
-from vqagen.records import Rewrite, Verdict
-from vqagen.shards.dataset import Dataset, rewrites_file
-from vqagen.shifts import select_shifts
+from vqagen.checks.judge import Judge
+from vqagen.core.records import Rewrite, Verdict
+from vqagen.core.settings import EMBEDDED
+from vqagen.core.storage import json_lines
+from vqagen.core.text import wording
+from vqagen.dataset.folder import Dataset, rewrites_file
+from vqagen.shifts.persona.definitions import example_wordings, load_personas
+from vqagen.shifts.persona.endpoint import LLMPersonas
+from vqagen.shifts.registry import select_shifts
+from vqagen.shifts.slots import Candidate, OpenSlots, Propose, fill_slots
+from vqagen.shifts.translation.pivots import TRANSLATIONS
 from vqagen.stages import rewriting_tasks as tasks
 from vqagen.stages.job import Job
 from vqagen.stages.plan import read_texts
 from vqagen.stages.requirements import local_writers
 from vqagen.stages.together import together
-from vqagen.storage import json_lines
 
 if TYPE_CHECKING:
-    from vqagen.llm.chat import Chat
+    from vqagen.models.llm.chat import Chat
     from vqagen.stages.cluster import Cluster
 
 _PAIRS_PER_TASK = 512
@@ -100,14 +100,14 @@ class QuestionStage:
             return list(TRANSLATIONS[: TRANSLATIONS.index(max(names)) + 1])
         return names
 
-    async def _translate(self, priority: float, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    async def _translate(self, priority: float, requests: list[OpenSlots], attempt: int) -> list[list[Candidate]]:
         bare = [request._replace(rejected=[]) for request in requests]
         return await self._cluster.run(tasks.translate, self._job, bare, attempt, model=True, priority=priority)
 
-    async def _by_plugins(self, priority: float, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    async def _by_plugins(self, priority: float, requests: list[OpenSlots], attempt: int) -> list[list[Candidate]]:
         return await self._cluster.run(tasks.rewrite_by_plugins, self._job, requests, attempt, priority=priority)
 
-    async def _impersonate(self, priority: float, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    async def _impersonate(self, priority: float, requests: list[OpenSlots], attempt: int) -> list[list[Candidate]]:
         if self._llm:
             return list(map(self._without_examples, await self._llm.propose(requests, attempt)))
         embedded, chat = await asyncio.gather(
@@ -122,13 +122,13 @@ class QuestionStage:
             for candidate in candidates
         ]
 
-    async def _by_embedded(self, priority: float, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    async def _by_embedded(self, priority: float, requests: list[OpenSlots], attempt: int) -> list[list[Candidate]]:
         if not any(request.shifts for request in requests):
             return [[] for _ in requests]
         task = tasks.rewrite_by_embedded
         return await self._cluster.run(task, self._job, requests, attempt, model=True, priority=priority)
 
-    async def _by_chat_model(self, priority: float, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+    async def _by_chat_model(self, priority: float, requests: list[OpenSlots], attempt: int) -> list[list[Candidate]]:
         async def by_text(persona: str) -> dict[str, Candidate]:
             texts = [request.text for request in requests if persona in request.shifts]
             task = tasks.rewrite_by_chat_model
@@ -151,5 +151,5 @@ class QuestionStage:
         return await self._judge.review(pairs, verdicts) if self._judge else verdicts
 
 
-def _only(requests: list[Request], personas: list[str]) -> list[Request]:
+def _only(requests: list[OpenSlots], personas: list[str]) -> list[OpenSlots]:
     return [request._replace(shifts=[s for s in request.shifts if s in personas]) for request in requests]

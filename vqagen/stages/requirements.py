@@ -4,20 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from vqagen import plugins
-from vqagen.errors import InputError
-from vqagen.guard.models import FINGERPRINT_NAME, GUARD_MODELS, guard_digest
-from vqagen.guard.risk import RiskRules
-from vqagen.hashing import digest, file_digest
-from vqagen.hub import ModelRef, find_model
-from vqagen.images.adain_weights import find_weights
-from vqagen.questions import embedded_model, version
-from vqagen.questions.personas import load_personas, users_personas
-from vqagen.questions.pivots import routes
-from vqagen.recipe import DEFAULT_CHAT_MODEL, EMBEDDED, Recipe
-from vqagen.shards.dataset import Manifest
-from vqagen.shifts import QUESTION_FAMILIES, read_style_picture, select_shifts, style_pictures
-from vqagen.user_code import code_digests
+from vqagen.checks.guard_models import FINGERPRINT_NAME, GUARD_MODELS, guard_digest
+from vqagen.checks.risk import RiskRules
+from vqagen.core import plugins
+from vqagen.core.errors import InputError
+from vqagen.core.hashing import digest, file_digest
+from vqagen.core.settings import DEFAULT_CHAT_MODEL, EMBEDDED, Recipe
+from vqagen.core.user_code import code_digests
+from vqagen.dataset.folder import Manifest
+from vqagen.models.hub import ModelRef, find_model
+from vqagen.shifts import rewriters_version as version
+from vqagen.shifts.persona import embedded_model
+from vqagen.shifts.persona.definitions import load_personas, users_personas
+from vqagen.shifts.registry import QUESTION_FAMILIES, read_style_picture, select_shifts, style_pictures
+from vqagen.shifts.style.weights import find_weights
+from vqagen.shifts.translation.pivots import routes
 
 
 class Requirements(NamedTuple):
@@ -119,7 +120,7 @@ def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool,
         digests[FINGERPRINT_NAME] = guard_digest()
     digests["the risk rules"] = digest([rule.model_dump(mode="json") for rule in RiskRules(recipe).rules])
     if uses_llm(recipe) and llm_needed:
-        from vqagen.llm.endpoint import check_endpoint
+        from vqagen.models.llm.endpoint import check_endpoint
 
         with needing("LLM", "--recipe small without --llm-url, or --question-shifts translation"):
             recipe = with_llm_model(recipe, check_endpoint(recipe.llm))

@@ -5,24 +5,24 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from vqagen import plugins
-from vqagen.devices import best_device
-from vqagen.errors import InputError
-from vqagen.hashing import derive_seed
-from vqagen.questions import embedded_model
-from vqagen.questions.form import changes_form
-from vqagen.questions.personas import load_personas
-from vqagen.questions.pivots import Route, routes
-from vqagen.questions.slots import Candidate, Request
-from vqagen.questions.text import tidy
-from vqagen.records import Rewrite, Verdict
+from vqagen.core import plugins
+from vqagen.core.errors import InputError
+from vqagen.core.hashing import derive_seed
+from vqagen.core.records import Rewrite, Verdict
+from vqagen.core.text import tidy
+from vqagen.models.devices import best_device
+from vqagen.shifts.persona import embedded_model
+from vqagen.shifts.persona.definitions import load_personas
+from vqagen.shifts.slots import Candidate, OpenSlots
+from vqagen.shifts.translation.form import changes_form
+from vqagen.shifts.translation.pivots import Route, routes
 from vqagen.stages.job import Job, using_model
 
 if TYPE_CHECKING:
-    from vqagen.guard.guard import Guard
-    from vqagen.questions.embedded_personas import EmbeddedPersonas
-    from vqagen.questions.local_personas import LocalPersonas
-    from vqagen.questions.translation import BackTranslator
+    from vqagen.checks.guard import Guard
+    from vqagen.shifts.persona.chat_model import LocalPersonas
+    from vqagen.shifts.persona.embedded import EmbeddedPersonas
+    from vqagen.shifts.translation.round_trips import BackTranslator
 
 # With several draws at hand, a slot seldom has to settle for a wrapper or a doubtful sentence.
 _FIRST_DRAWS, _LATER_DRAWS = 3, 6
@@ -36,19 +36,19 @@ class Standard(NamedTuple):
 
 
 def _load_translators(job: Job) -> dict[str, "BackTranslator"]:
-    from vqagen.questions.translation import load_back_translators
+    from vqagen.shifts.translation.round_trips import load_back_translators
 
     return load_back_translators(job.models, job.recipe.translation, best_device())
 
 
 def _load_embedded(job: Job) -> "EmbeddedPersonas":
-    from vqagen.questions.embedded_personas import EmbeddedPersonas
+    from vqagen.shifts.persona.embedded import EmbeddedPersonas
 
     return EmbeddedPersonas(job.models[embedded_model.ROLE], job.recipe.personas.temperature, best_device())
 
 
 def _load_chat_model(job: Job) -> "LocalPersonas":
-    from vqagen.questions.local_personas import LocalPersonas
+    from vqagen.shifts.persona.chat_model import LocalPersonas
 
     settings = job.recipe.personas
     personas = load_personas(settings.file)
@@ -56,7 +56,7 @@ def _load_chat_model(job: Job) -> "LocalPersonas":
 
 
 def _load_guard(job: Job) -> "Guard":
-    from vqagen.guard.guard import Guard
+    from vqagen.checks.guard import Guard
 
     return Guard(job.models, job.recipe.guard.threshold, best_device())
 
@@ -74,7 +74,7 @@ def check_model(job: Job, name: str) -> str:
         return best_device()
 
 
-def translate(job: Job, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+def translate(job: Job, requests: list[OpenSlots], attempt: int) -> list[list[Candidate]]:
     def candidate(text: str, round_trip: str, route: Route) -> Candidate:
         is_faulty = job.recipe.guard.enabled and changes_form(text, round_trip)
         return Candidate(round_trip, route.shifts, "changed_form" if is_faulty else None, route.pivot)
@@ -88,8 +88,8 @@ def translate(job: Job, requests: list[Request], attempt: int) -> list[list[Cand
     return list(candidates.values())
 
 
-def rewrite_by_embedded(job: Job, requests: list[Request], attempt: int) -> list[list[Candidate]]:
-    from vqagen.questions.embedded_personas import Order
+def rewrite_by_embedded(job: Job, requests: list[OpenSlots], attempt: int) -> list[list[Candidate]]:
+    from vqagen.shifts.persona.embedded import Order
 
     seed = partial(derive_seed, job.recipe.seed)
     orders = [
@@ -127,7 +127,7 @@ def rewrite_by_chat_model(job: Job, persona: str, texts: list[str], attempt: int
     return [Candidate(text, (persona,), None if ended else "truncated") for text, ended in rewrites]
 
 
-def rewrite_by_plugins(job: Job, requests: list[Request], attempt: int) -> list[list[Candidate]]:
+def rewrite_by_plugins(job: Job, requests: list[OpenSlots], attempt: int) -> list[list[Candidate]]:
     def candidate(text: str, shift: str) -> Candidate:
         rng = np.random.default_rng(derive_seed(job.recipe.seed, text, shift, attempt))
         if not isinstance(rewrite := plugins.load(plugins.QUESTION_SHIFTS, shift)(text, rng), str):

@@ -9,14 +9,14 @@ from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from vqagen.devices import visible_gpus
-from vqagen.llm.store import open_store
-from vqagen.progress import Progress, show_progress
-from vqagen.questions import embedded_model
-from vqagen.shards.dataset import Dataset, Manifest
-from vqagen.shards.inspection import progress_file
-from vqagen.shards.lock import in_use, locked
-from vqagen.shifts import select_shifts
+from vqagen.core.progress import Progress, show_progress
+from vqagen.dataset.folder import Dataset, Manifest
+from vqagen.dataset.inspection import progress_file
+from vqagen.dataset.lock import in_use, locked
+from vqagen.models.devices import visible_gpus
+from vqagen.models.llm.store import open_store
+from vqagen.shifts.persona import embedded_model
+from vqagen.shifts.registry import select_shifts
 from vqagen.stages import output
 from vqagen.stages.cluster import Cluster, ClusterRequest, dask_silenced, open_cluster
 from vqagen.stages.images import check_styles
@@ -30,7 +30,7 @@ from vqagen.stages.schedule import Schedule
 from vqagen.stages.together import together
 
 if TYPE_CHECKING:
-    from vqagen.llm.chat import Chat
+    from vqagen.models.llm.chat import Chat
 
 _SECONDS_BETWEEN_SHARING = 2
 log = logging.getLogger("vqagen")
@@ -99,7 +99,7 @@ async def _execute(run: Run, request: ClusterRequest, progress: bool) -> Manifes
     async with AsyncExitStack() as stack:
         chat: Chat | None = None
         if run.llm_needed:
-            from vqagen.llm.chat import open_chat
+            from vqagen.models.llm.chat import open_chat
 
             chat = await stack.enter_async_context(open_chat(job.recipe.llm, job.build_id))
         # Entered first so as to be released last, once no worker is writing a shard.

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from vqagen.errors import BuildStopped
-from vqagen.progress import Progress
-from vqagen.shards.dataset import REWRITES, Dataset, rewrites_file
-from vqagen.shifts import QUESTION_FAMILIES, select_shifts
+from vqagen.core.errors import BuildStopped
+from vqagen.core.progress import Progress
+from vqagen.dataset.folder import REWRITES, Dataset, rewrites_file
+from vqagen.shifts.registry import QUESTION_FAMILIES, select_shifts
 from vqagen.stages.cluster import Cluster, WorkerDied
 from vqagen.stages.images import ImageTask, bundle_name, families_for, record_bad_photo, reusable_bundles, shift_photos
 from vqagen.stages.job import Job

@@ -10,9 +10,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from vqagen.errors import InputError, first_line
-from vqagen.paths import MODEL_DESCRIPTION
-from vqagen.storage import Folder
+from vqagen.core.errors import InputError, first_line
+from vqagen.core.paths import MODEL_DESCRIPTION
+from vqagen.core.storage import Folder
 
 FORMAT_VERSION = 1
 DESCRIPTION, STATE, METRICS = MODEL_DESCRIPTION, "checkpoint.safetensors", "metrics.jsonl"

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vqagen.accuracy import answer_key
-from vqagen.corpus import Corpus
-from vqagen.errors import InputError
+from vqagen.core.accuracy import answer_key
+from vqagen.core.errors import InputError
+from vqagen.dataset.corpus import Corpus
 
 
 class Example(NamedTuple):

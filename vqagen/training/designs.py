@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from vqagen.corpus import Built, Corpus, Subset, open_corpus
-from vqagen.errors import InputError
+from vqagen.core.errors import InputError
+from vqagen.dataset.corpus import Built, Corpus, Subset, open_corpus
+from vqagen.dataset.views import RowFilter
 from vqagen.evaluation.robustness import VIEW_ORDER
-from vqagen.shards.views import RowFilter
 
 
-class Selection(NamedTuple):
+class LabelledView(NamedTuple):
     label: str
     corpus: Corpus
     view: str
@@ -17,8 +17,8 @@ class Selection(NamedTuple):
 
 class Arm(NamedTuple):
     label: str
-    training: Selection
-    tests: list[Selection]
+    training: LabelledView
+    tests: list[LabelledView]
     settings: dict[str, Any]
 
 
@@ -43,19 +43,21 @@ def _both_splits(spec: str) -> tuple[Corpus, Corpus]:
     return training_split(corpus), _held_out_split(corpus)
 
 
-def _whole_view(corpus: Corpus) -> Selection:
-    return Selection(corpus.name, corpus, "joint" if "joint" in corpus.views else "clean")
+def _whole_view(corpus: Corpus) -> LabelledView:
+    return LabelledView(corpus.name, corpus, "joint" if "joint" in corpus.views else "clean")
 
 
-def further_tests(specs: list[str]) -> list[Selection]:
+def further_tests(specs: list[str]) -> list[LabelledView]:
     corpora = map(open_corpus, specs)
     return [_whole_view(corpus if len(corpus.splits) == 1 else _held_out_split(corpus)) for corpus in corpora]
 
 
 def _on_clean(spec: str, variants: dict[str, dict[str, Any]]) -> list[Arm]:
     training, test = _both_splits(spec)
-    tests = [Selection(view, test, view) for view in VIEW_ORDER if view in test.views]
-    return [Arm(label, Selection("clean", training, "clean"), tests, settings) for label, settings in variants.items()]
+    tests = [LabelledView(view, test, view) for view in VIEW_ORDER if view in test.views]
+    return [
+        Arm(label, LabelledView("clean", training, "clean"), tests, settings) for label, settings in variants.items()
+    ]
 
 
 def _shifts(specs: list[str]) -> list[Arm]:
@@ -106,7 +108,7 @@ def _splits(specs: list[str]) -> list[Arm]:
     both, arms = _both_splits(specs[0]), []
     for view, wanted in choices:
         label = " + ".join([*(wanted.image_shifts or ()), *(wanted.question_shifts or ())])
-        training, test = (Selection("held-back shifts", Subset(corpus, None, wanted), view) for corpus in both)
+        training, test = (LabelledView("held-back shifts", Subset(corpus, None, wanted), view) for corpus in both)
         if not all(any(each.corpus.size(part, view) for part in each.corpus.parts) for each in (training, test)):
             raise InputError(f"{specs[0]} lacks {label} rows in a split. This experiment needs all four families.")
         arms.append(Arm(label.replace("translation", "translation (seen)"), training, [test], {}))

@@ -8,15 +8,15 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from vqagen.accuracy import Mode
-from vqagen.corpus import Corpus, Subset
-from vqagen.errors import InputError, unknown
-from vqagen.evaluation.predict import Request, predict
+from vqagen.core.accuracy import Mode
+from vqagen.core.errors import InputError, unknown
+from vqagen.core.hashing import digest
+from vqagen.core.tables import Table
+from vqagen.core.text import wording
+from vqagen.dataset.corpus import Corpus, Subset
+from vqagen.evaluation.predict import PredictRequest, predict
 from vqagen.evaluation.score import score
-from vqagen.hashing import digest
-from vqagen.questions.text import wording
-from vqagen.tables import Table
-from vqagen.training.designs import DESIGNS, Selection, further_tests
+from vqagen.training.designs import DESIGNS, LabelledView, further_tests
 from vqagen.training.learner import trained_model
 from vqagen.training.settings import train_settings
 from vqagen.training.train import train
@@ -49,10 +49,12 @@ def _slug(label: str) -> str:
     return plain if re.fullmatch(r"[\w ,+()-]+", label) else f"{plain}-{digest(label)[:6]}"
 
 
-def _tested(folder: Path, own_class: str, test: Selection, sample: int | None, mode: Mode) -> dict[str, float | None]:
+def _tested(
+    folder: Path, own_class: str, test: LabelledView, sample: int | None, mode: Mode
+) -> dict[str, float | None]:
     """Accuracy; and a benchmark's own measure, where that is something else."""
     path = folder / "predictions" / f"{_slug(test.label)}.jsonl"
-    request = Request(test.corpus, [test.view], sample, batch_size=_PREDICTION_BATCH)
+    request = PredictRequest(test.corpus, [test.view], sample, batch_size=_PREDICTION_BATCH)
     predict(request, trained_model(folder, own_class), path)
     report = score(test.corpus, [path], mode).report
     for warning in report["warnings"]:

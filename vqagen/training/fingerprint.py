@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from vqagen.corpus import Corpus
+from vqagen.core.hashing import digest, file_digest
+from vqagen.core.paths import is_trained_model
+from vqagen.dataset.corpus import Corpus
 from vqagen.evaluation.provenance import Asked, questions_of
-from vqagen.hashing import digest, file_digest
-from vqagen.hub import find_model
-from vqagen.paths import is_trained_model
+from vqagen.models.hub import find_model
 from vqagen.training import checkpoint
 from vqagen.training.learner import outside_digests
 from vqagen.training.settings import TrainSettings

@@ -8,20 +8,20 @@ from typing import Any
 import torch
 from tokenizers import Tokenizer
 
-from vqagen.devices import best_device, move_model
-from vqagen.errors import InputError
-from vqagen.evaluation.models import Model, row_by_row_on_error
-from vqagen.hashing import file_digest
-from vqagen.hub import find_model, load_model, load_tokenizer
-from vqagen.paths import is_trained_model
-from vqagen.replies import Answer
+from vqagen.core.errors import InputError
+from vqagen.core.hashing import file_digest
+from vqagen.core.paths import is_trained_model
+from vqagen.core.user_code import code_digests, python_object
+from vqagen.models.answering.interface import Model, row_by_row_on_error
+from vqagen.models.devices import best_device, move_model
+from vqagen.models.hub import find_model, load_model, load_tokenizer
+from vqagen.models.replies import Answer
 from vqagen.training import checkpoint
 from vqagen.training.inputs import MASK, PAD, Inputs, RegionFile, word_tokenizer
 from vqagen.training.interface import Embedded, VQAModel
 from vqagen.training.networks import MAC, Grid, RelationNetwork
 from vqagen.training.settings import MODELS, TrainSettings
 from vqagen.training.transformer_models import LXMERT, FrozenGrid, ViLT
-from vqagen.user_code import code_digests, python_object
 
 _SIZE, _BACKBONE_SIZE = 64, 224
 Architecture = dict[str, Any]

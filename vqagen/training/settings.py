@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
-from vqagen.errors import InputError, unknown
-from vqagen.recipe import Count, Settings, describe
-from vqagen.user_code import names_python_object
+from vqagen.core.errors import InputError, unknown
+from vqagen.core.settings import Count, Settings, describe
+from vqagen.core.user_code import names_python_object
 
 MODELS = ("relnet", "mac", "vilt", "lxmert")
 Share = Annotated[float, Field(ge=0, le=1)]

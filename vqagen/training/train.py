@@ -14,14 +14,14 @@ from accelerate import Accelerator
 from filelock import FileLock, Timeout
 from torch import nn
 
-from vqagen.corpus import Corpus
-from vqagen.devices import best_device, move_model
-from vqagen.errors import InputError
-from vqagen.hashing import derive_seed, digest
-from vqagen.paths import is_trained_model
-from vqagen.progress import show_progress
-from vqagen.same_run import changed_contents, changed_settings, refuse_to_resume
-from vqagen.storage import Folder, json_lines
+from vqagen.core.errors import InputError
+from vqagen.core.hashing import derive_seed, digest
+from vqagen.core.paths import is_trained_model
+from vqagen.core.progress import show_progress
+from vqagen.core.same_run import changed_contents, changed_settings, refuse_to_resume
+from vqagen.core.storage import Folder, json_lines
+from vqagen.dataset.corpus import Corpus
+from vqagen.models.devices import best_device, move_model
 from vqagen.training import checkpoint
 from vqagen.training.data import Example, TrainingSet, soft_targets
 from vqagen.training.fingerprint import input_digests
@@ -67,7 +67,7 @@ def _stored_description(out: Path, request: dict[str, Any], overwrite: bool) -> 
     return stored if (out / checkpoint.STATE).exists() else None
 
 
-class Run:
+class Trainer:
     def __init__(
         self, rows: TrainingSet, settings: TrainSettings, accelerator: Accelerator, stored: dict | None
     ) -> None:
@@ -171,7 +171,7 @@ def train(corpus: Corpus, views: list[str], settings: TrainSettings, out: Path, 
     request = {"format_version": checkpoint.FORMAT_VERSION, "settings": settings.model_dump(), "data": data}
     request["digests"] = input_digests(corpus, settings)
     stored, is_main = _stored_description(out, request, overwrite), accelerator.is_main_process
-    run = Run(rows, settings, accelerator, stored)
+    run = Trainer(rows, settings, accelerator, stored)
     done = run.restore(checkpoint.read_state(out)) if stored else 0
     accelerator.wait_for_everyone()
     with ExitStack() as stack:

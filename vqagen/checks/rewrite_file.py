@@ -1,0 +1,81 @@
+"""Checking a file of rewrites that were made elsewhere."""
+
+import asyncio
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vqagen.checks.guard_models import find_guard_models
+from vqagen.checks.judge import Judge
+from vqagen.checks.leaks import leaks_answer
+from vqagen.core.errors import InputError
+from vqagen.core.json_files import json_records
+from vqagen.core.records import Verdict
+from vqagen.core.settings import LLMSettings, Recipe
+from vqagen.core.text import question_defect, rewrite_defect, tidy
+from vqagen.models.devices import best_device
+
+_CHUNK = 2048
+
+
+class LabelledPair(NamedTuple):
+    original: str
+    rewrite: str
+    answer: str | None
+
+
+def _pair(record: Any) -> LabelledPair:
+    if not isinstance(record, dict):
+        raise ValueError("it is not a JSON object")
+    for key in ("original", "rewrite"):
+        if not isinstance(record.get(key), str):
+            raise ValueError(f'"{key}" must be text')
+    if defect := question_defect(record["original"]):
+        raise ValueError(defect)
+    answer = record.get("answer")
+    if type(answer) not in (str, int, float, type(None)):
+        raise ValueError('"answer" must be text, a number or null')
+    return LabelledPair(record["original"], record["rewrite"], None if answer is None else str(answer))
+
+
+def read_pairs(path: Path) -> list[LabelledPair]:
+    """The whole file is read first, so that a bad line stops the run before any output."""
+    pairs = []
+    for place, record in json_records(path):
+        try:
+            pairs.append(_pair(record))
+        except ValueError as error:
+            expected = 'Each line is like {"original": "...", "rewrite": "...", "answer": null}.'
+            raise InputError(f"{path}, {place}: {error}. {expected}") from error
+    return pairs
+
+
+def check_pairs(pairs: list[LabelledPair], recipe: Recipe) -> Iterator[Verdict]:
+    from vqagen.checks.guard import Guard
+
+    guard = Guard(find_guard_models(), recipe.guard.threshold, best_device())
+    account = uuid.uuid4().hex
+    for start in range(0, len(pairs), _CHUNK):
+        chunk = pairs[start : start + _CHUNK]
+        texts = [(pair.original, pair.rewrite) for pair in chunk]
+        faults = [_fault(pair) for pair in chunk]
+        checked = iter(guard.check([text for text, fault in zip(texts, faults, strict=True) if not fault]))
+        verdicts = [Verdict(False, 0.0, fault) if fault else next(checked) for fault in faults]
+        yield from asyncio.run(_judged(texts, verdicts, recipe.llm, account)) if recipe.guard.judge else verdicts
+
+
+def _fault(pair: LabelledPair) -> str | None:
+    defect = rewrite_defect(pair.original, tidy(pair.rewrite))
+    return defect or ("leaks_answer" if leaks_answer(*pair) else None)
+
+
+async def _judged(
+    texts: list[tuple[str, str]], verdicts: list[Verdict], settings: LLMSettings, account: str
+) -> list[Verdict]:
+    from vqagen.models.llm.chat import open_chat
+
+    async with open_chat(settings, account) as chat:
+        judge = Judge(chat)
+        await judge.check(fresh=settings.batch)
+        return await judge.review(texts, verdicts)

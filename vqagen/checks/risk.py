@@ -1,0 +1,63 @@
+"""Flagging the image shifts that may change a question's answer, by the rules in `risk_rules.toml`."""
+
+import re
+from pathlib import Path
+
+from pydantic import Field, ValidationError, field_validator
+
+from vqagen.core.errors import InputError, unknown
+from vqagen.core.paths import shipped
+from vqagen.core.settings import Recipe, Settings, describe
+from vqagen.core.text import tidy
+from vqagen.core.toml_files import read_toml
+from vqagen.shifts.registry import IMAGE_FAMILIES, Shift, all_shifts
+
+
+class Rule(Settings):
+    risk: str = Field(min_length=1)
+    shifts: list[str]
+    question: re.Pattern[str]
+    unless: re.Pattern[str] | None = None
+    min_severity: int = Field(1, ge=1, le=5)
+    only_with_color_transfer: bool = False
+
+    @field_validator("question", "unless", mode="before")
+    @classmethod
+    def _on_whole_words(cls, pattern: str) -> str:
+        return rf"(?i)\b(?:{pattern})(?!\w)"
+
+    def fits_question(self, question: str) -> bool:
+        return bool(self.question.search(question)) and not (self.unless and self.unless.search(question))
+
+
+class _File(Settings):
+    rules: list[Rule]
+
+
+def _read(path: Path) -> list[Rule]:
+    try:
+        return _File.model_validate(read_toml(path, "risk rules")).rules
+    except ValidationError as error:
+        raise InputError(f"In the risk rules {path}, {describe(error)}.") from None
+
+
+class RiskRules:
+    def __init__(self, recipe: Recipe) -> None:
+        own = _read(Path(recipe.risk.file)) if recipe.risk.file else []
+        self.rules = own + _read(shipped("checks", "risk_rules.toml"))
+        self._keeps_colors = recipe.style.keep_colors
+        known = [*IMAGE_FAMILIES, *(shift.name for shift in all_shifts(recipe).images)]
+        for name in (name for rule in own for name in rule.shifts if name not in known):
+            raise unknown(f"shift in {recipe.risk.file}:", name, known)
+
+    def about(self, question: str) -> list[Rule]:
+        text = tidy(question)
+        return [rule for rule in self.rules if rule.fits_question(text)]
+
+    def risk(self, rules_about_question: list[Rule], shift: Shift, severity: int | None) -> str | None:
+        for rule in rules_about_question:
+            harmless_style = shift.family == "style" and rule.only_with_color_transfer and self._keeps_colors
+            too_mild = severity is not None and severity < rule.min_severity
+            if {shift.name, shift.family} & set(rule.shifts) and not (harmless_style or too_mild):
+                return rule.risk
+        return None

@@ -1,0 +1,1 @@
+"""What every other part uses: records, settings, storage, hashing, text and images."""

@@ -1,0 +1,26 @@
+"""The dataset card, which is also what tells `datasets` the files of each split."""
+
+from jinja2 import Environment, StrictUndefined
+from rich.filesize import decimal
+
+from vqagen.checks.strength import wrapper_warnings
+from vqagen.core.hashing import digest
+from vqagen.core.paths import shipped
+from vqagen.core.settings import TranslationSettings
+from vqagen.dataset.folder import Manifest, shard_file, split_of
+from vqagen.shifts.translation.pivots import routes
+
+
+def render_card(manifest: Manifest) -> str:
+    # Files are listed by name, so `datasets` fails on an unfinished set instead of opening part of it.
+    files: dict[str, list[str]] = {}
+    for shard in manifest["planned_shards"]:
+        if not manifest["complete"] or manifest["shards"][shard]["rows"]:
+            files.setdefault(split_of(shard), []).append(shard_file(shard))
+    environment = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
+    environment.filters.update(size=decimal, number="{:,}".format, percent="{:.0%}".format)
+    environment.globals.update(wrapper_warnings=wrapper_warnings)
+    template = environment.from_string(shipped("dataset", "card.md.jinja").read_text(encoding="utf-8"))
+    translation = TranslationSettings.model_construct(**manifest["recipe"]["translation"])
+    contents = digest(manifest.get("shards"))[:16]
+    return template.render(manifest, files=files, contents=contents, routes=routes(translation)) + "\n"

@@ -1,0 +1,31 @@
+"""Writing a view in the formats that other tools read. A new one is a function and an entry in `FORMATS`."""
+
+from pathlib import Path
+
+from vqagen.core.errors import InputError, unknown
+from vqagen.dataset.exports.json_layouts import write_llava, write_vqa
+from vqagen.dataset.exports.lmms_eval import write_lmms_eval
+from vqagen.dataset.exports.staging import staged_folder
+from vqagen.dataset.exports.stream import Export
+from vqagen.dataset.exports.webdataset import write_webdataset
+from vqagen.dataset.folder import open_shards
+from vqagen.dataset.views import RowFilter, check_view
+
+FORMATS = {"webdataset": write_webdataset, "vqa": write_vqa, "llava": write_llava, "lmms-eval": write_lmms_eval}
+
+
+def export(
+    out: str, format_name: str, target: Path, view: str, split: str | None, wanted: RowFilter, allow_incomplete: bool
+) -> dict[str, int]:
+    """Returns the rows written in each split. The folder appears only once it is whole."""
+    if format_name not in FORMATS:
+        raise unknown("format", format_name, FORMATS)
+    dataset, manifest, shards = open_shards(out, split, allow_incomplete)
+    wanted.check(manifest)
+    target = target.resolve()
+    with staged_folder(target) as folder:
+        job = Export(dataset, manifest, list(shards), check_view(view), wanted, folder, target)
+        if not job.counts:
+            raise InputError(f"The {view} view of {out} has no such rows. Choose another --view, or other shifts.")
+        FORMATS[format_name](job)
+    return job.counts

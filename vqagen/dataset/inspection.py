@@ -1,0 +1,81 @@
+"""How far a build has come, and whether its shards are whole."""
+
+import hashlib
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from vqagen.dataset.folder import DAMAGED, DATA, WORK, Dataset, Receipt, open_dataset, shard_file
+from vqagen.dataset.lock import is_being_built
+from vqagen.dataset.schema import SCHEMA
+
+log = logging.getLogger("vqagen")
+
+
+def progress_file(build_id: str) -> str:
+    return f"{WORK}/{build_id}/progress.json"
+
+
+def _stages(dataset: Dataset, build_id: str) -> dict[str, Any]:
+    """The work of the run that is under way. There is none to read until its models are loaded."""
+    try:
+        return dataset.read_json(progress_file(build_id))
+    except FileNotFoundError:
+        return {}
+
+
+def status(out: str) -> dict[str, Any]:
+    dataset, manifest = open_dataset(out)
+    finished, planned = dataset.finished_shards(manifest), manifest["planned_shards"]
+    complete = manifest["complete"] and len(finished) == len(planned)
+    unfinished_state = "damaged" if manifest["complete"] else "stopped"
+    state = "complete" if complete else "running" if is_being_built(dataset) else unfinished_state
+    return {
+        "complete": complete,
+        "state": state,
+        "shards": len(finished),
+        "planned_shards": len(planned),
+        "rows": sum(entry["rows"] for entry in finished.values()),
+        "planned_rows": sum(planned.values()),
+        "bytes": sum(entry["bytes"] for entry in finished.values()),
+        "stages": _stages(dataset, manifest["build_id"]) if state == "running" else {},
+    }
+
+
+def _defect(dataset: Dataset, shard: str, expected: Receipt) -> str | None:
+    try:
+        with dataset.open(shard_file(shard)) as stream:
+            if hashlib.file_digest(stream, "sha256").hexdigest() != expected["sha256"]:  # type: ignore[call-overload]
+                return "its checksum differs"
+            file = pq.ParquetFile(stream)
+    except FileNotFoundError:
+        return "it is missing"
+    if file.metadata.num_rows != expected["rows"]:
+        return f"it has {file.metadata.num_rows} rows, not {expected['rows']}"
+    return None if file.schema_arrow.equals(SCHEMA) else "its schema differs"
+
+
+def verify(out: str) -> dict[str, Any]:
+    """Check every shard, and note the damaged ones for the next build to remake."""
+    dataset, manifest = open_dataset(out)
+    shards = {shard: entry for shard, entry in dataset.written_shards(manifest).items() if entry["rows"]}
+    with ThreadPoolExecutor(8) as pool:
+        defects = pool.map(lambda shard: _defect(dataset, shard, shards[shard]), shards)
+        damaged = {shard: defect for shard, defect in zip(shards, defects, strict=True) if defect}
+    problems = [f"{shard_file(shard)}: {defect}" for shard, defect in damaged.items()]
+    planned = {f"{shard}.parquet" for shard in manifest["planned_shards"]}
+    strays = sorted(name for name in dataset.sizes(DATA) if name.endswith(".parquet") and name not in planned)
+    problems += [f"{DATA}/{name}: it is not part of this dataset" for name in strays]
+    rows = sum(entry["rows"] for entry in shards.values())
+    if not manifest["complete"]:
+        problems.append(f"the build is unfinished: {len(shards)} of {len(planned)} shards are written")
+    elif rows != manifest["counts"]["rows"]:
+        problems.append(f"the shards have {rows} rows, and the manifest counts {manifest['counts']['rows']}")
+    try:
+        dataset.write_json(DAMAGED, list(damaged)) if damaged else dataset.remove(DAMAGED)
+    except OSError as error:
+        if damaged:
+            log.warning("Could not note the damage (%s). Delete the damaged files before you build again.", error)
+    return {"ok": not problems, "shards": len(shards), "rows": rows, "damaged": list(damaged), "problems": problems}

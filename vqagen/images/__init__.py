@@ -1,1 +1,0 @@
-"""Decoding, corrupting and stylising photos."""

@@ -1,0 +1,1 @@
+"""Finding, loading and asking models, on this machine or at an endpoint."""

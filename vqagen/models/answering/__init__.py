@@ -1,0 +1,1 @@
+"""Models that answer questions about images, behind one interface."""

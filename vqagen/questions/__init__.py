@@ -1,1 +1,0 @@
-"""Rewriting questions. Nothing here is ever given an answer."""

@@ -1,1 +1,0 @@
-"""The output format: write, load and verify. docs/output.md describes it."""

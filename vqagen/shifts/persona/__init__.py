@@ -1,0 +1,1 @@
+"""The `persona` family: a question as another speaker would ask it."""

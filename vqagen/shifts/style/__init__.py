@@ -1,0 +1,1 @@
+"""The `style` family: AdaIN style transfer."""

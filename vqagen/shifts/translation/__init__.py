@@ -1,0 +1,1 @@
+"""The `translation` family: round trips through another language."""

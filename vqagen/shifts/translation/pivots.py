@@ -1,0 +1,44 @@
+"""Which language each back-translation goes through, and by which models."""
+
+import json
+from typing import NamedTuple
+
+from vqagen.core.settings import TranslationSettings
+
+TRANSLATIONS = tuple(f"translation_{number}" for number in range(1, 5))
+_METADATA_KEY = "translation_pivot"
+
+
+class Route(NamedTuple):
+    pivot: str
+    shifts: tuple[str, ...]
+    forward_role: str
+    """A role is a model's name in the manifest."""
+    backward_role: str
+
+
+def routes(settings: TranslationSettings) -> list[Route]:
+    """The pivots take the shifts in turn."""
+    found = []
+    for position, pivot in enumerate(settings.pivots):
+        suffix = f".{pivot}" if position else ""
+        route = Route(
+            pivot=pivot,
+            shifts=TRANSLATIONS[position :: len(settings.pivots)],
+            forward_role=f"translation.forward_model{suffix}",
+            backward_role=f"translation.backward_model{suffix}",
+        )
+        found.append(route)
+    return found
+
+
+def with_pivot(metadata: str | None, pivot: str) -> str:
+    return json.dumps(json.loads(metadata or "{}") | {_METADATA_KEY: pivot})
+
+
+def without_pivot(metadata: str | None) -> str | None:
+    """The source's own metadata, for a view that puts the source's question back."""
+    notes = json.loads(metadata or "{}")
+    if notes.pop(_METADATA_KEY, None) is None:
+        return metadata
+    return json.dumps(notes) if notes else None
