@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from vqagen.core.codec import Pixels, encode
 from vqagen.core.settings import Recipe
 from vqagen.dataset.schema import SCHEMA, VIEWS
-from vqagen.shifts.registry import select_shifts
+from vqagen.shifts.selection import select_shifts
 from vqagen.sources.vqa_v2 import OFFICIAL
 
 _LINKS_PER_FILE, _QUESTIONS_PER_SHARD = 50_000, 534

@@ -34,10 +34,10 @@ def styles(data: str) -> None:
     import torch
 
     from vqagen.core.settings import Recipe
-    from vqagen.shifts.registry import read_style_picture, style_pictures
     from vqagen.shifts.style.adain import Stylizer, load_network
     from vqagen.shifts.style.color import SourceColors
     from vqagen.shifts.style.networks import adain, channel_statistics
+    from vqagen.shifts.style.pictures import read_style_picture, style_pictures
     from vqagen.shifts.style.weights import find_weights
 
     photos, weights = pictures(data, 12), find_weights("compact")

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.generated import write_scorable
 from benchmarks.measure import VQAGEN, cpu_seconds, print_ratio, run_measured
 from benchmarks.release import RELEASE, checked_out
-from vqagen.dataset.corpus import Built
+from vqagen.dataset.built import Built
 from vqagen.dataset.schema import VIEWS
 from vqagen.evaluation.provenance import Provenance, questions_of, write_provenance
 from vqagen.sources.vqa_v2 import OFFICIAL
@@ -62,7 +62,8 @@ def training_steps(data: str) -> None:
     """Steps alternate between the methods. MANGO's time includes its share of retraining the generators."""
     from accelerate import Accelerator
 
-    from vqagen.dataset.corpus import Subset, open_corpus
+    from vqagen.dataset.corpus import Subset
+    from vqagen.dataset.opening import open_corpus
     from vqagen.training.data import TrainingSet
     from vqagen.training.settings import TrainSettings
     from vqagen.training.train import Trainer

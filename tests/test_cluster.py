@@ -6,7 +6,7 @@ import pytest
 
 from tests.processes import DaskCluster
 from vqagen.core.errors import BuildStopped
-from vqagen.stages.cluster import ClusterRequest, open_cluster
+from vqagen.stages.connection import ClusterRequest, open_cluster
 
 
 def test_losing_the_last_worker_while_it_holds_a_result_prints_no_traceback(tmp_path, caplog):
@@ -18,7 +18,7 @@ def test_losing_the_last_worker_while_it_holds_a_result_prints_no_traceback(tmp_
         async with open_cluster(ClusterRequest(address, 0, []), patience=1) as cluster:
             task = asyncio.create_task(cluster.run(DiesWhenFetched))
             with pytest.raises(BuildStopped, match="no worker"):
-                await cluster.watch(asyncio.Event(), lambda: True)
+                await cluster.roster.watch(asyncio.Event(), lambda: True)
             task.cancel()
             await asyncio.wait([task])
 

@@ -8,8 +8,8 @@ from vqagen.checks.strength import is_wrapper, summarize, tally_rows
 from vqagen.core.text import rewrite_defect, wording, words
 from vqagen.models.hub import find_model
 from vqagen.shifts.persona.definitions import built_in_personas
-from vqagen.shifts.persona.embedded import EmbeddedPersonas, Order
-from vqagen.shifts.persona.embedded_model import BASE, adapter_path
+from vqagen.shifts.persona.embedded import EmbeddedPersonas
+from vqagen.shifts.persona.embedded_model import BASE, Order, adapter_path
 
 QUESTIONS = [
     "What color is the tractor behind the barn?",

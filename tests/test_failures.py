@@ -14,7 +14,7 @@ import pytest
 import vqagen
 from tests.processes import DaskCluster, finish, run_vqagen, start_vqagen, wait_for
 from tests.sources import lines_of, photo_path, rows_of, shard_times, write_vqa
-from vqagen.stages.cluster import ClusterRequest, open_cluster
+from vqagen.stages.connection import ClusterRequest, open_cluster
 
 SHIFTS = {"image_shifts": "corruption", "question_shifts": "none", "shard_images": 2}
 
@@ -82,7 +82,7 @@ def test_a_stop_that_comes_with_the_schedulers_reply_is_not_lost(scheduler):
                 return reply
 
             connection.identity = ask_then_stop
-            watching = asyncio.create_task(cluster.watch(until, lock_is_held=lambda: True))
+            watching = asyncio.create_task(cluster.roster.watch(until, lock_is_held=lambda: True))
             await asyncio.wait([watching])
             return watching.cancelled()
 
@@ -136,7 +136,7 @@ def test_workers_leave_and_join_late(command, out, source, tmp_path):
         cluster.workers[1].kill()
         [late] = cluster.add_workers(1)
         assert finish(driver).returncode == 0
-        assert "shift_photos" in cluster.tasks_run_by(late)
+        assert "corruption" in cluster.tasks_run_by(late)
     assert rows_of(out) == source[1]
 
 
@@ -197,8 +197,8 @@ def test_models_go_to_gpu_workers_and_the_rest_to_the_others(build, out, tmp_pat
     with DaskCluster(tmp_path) as cluster:
         [gpu], [cpu] = cluster.add_workers(1, "--resources=GPU=1"), cluster.add_workers(1)
         build(scheduler=cluster.address, recipe="small", image_shifts="fog,art")
-        assert cluster.tasks_run_by(gpu) == {"check_styles", "shift_photos"}
-        assert cluster.tasks_run_by(cpu) == {"shift_photos", "mix_shard"}
+        assert cluster.tasks_run_by(gpu) == {"try_models", "style_run"}
+        assert cluster.tasks_run_by(cpu) == {"corruption", "style_prepare", "style_finish", "mix_shard"}
         loaded = cluster.client.run(lambda: sorted({"torch", "numba"} & set(__import__("sys").modules)))
         assert loaded == {gpu: ["torch"], cpu: ["numba"]}
     assert len(rows_of(out)) == 20
@@ -208,8 +208,8 @@ def test_the_guard_goes_to_gpu_workers(build, llm, tmp_path):
     with DaskCluster(tmp_path) as cluster:
         [gpu], [cpu] = cluster.add_workers(1, "--resources=GPU=1"), cluster.add_workers(1)
         build(scheduler=cluster.address, question_shifts="british_critic", llm_url=llm.url)
-        assert cluster.tasks_run_by(gpu) == {"check_model", "guard_pairs"}
-        assert cluster.tasks_run_by(cpu) == {"shift_photos", "mix_shard"}
+        assert cluster.tasks_run_by(gpu) == {"try_models", "guard_run"}
+        assert cluster.tasks_run_by(cpu) == {"corruption", "guard_prepare", "guard_finish", "mix_shard"}
 
 
 def test_each_local_gpu_gets_one_worker(build, monkeypatch):
@@ -217,7 +217,7 @@ def test_each_local_gpu_gets_one_worker(build, monkeypatch):
 
     async def look(run, cluster):
         seen.extend(child.environ().get("CUDA_VISIBLE_DEVICES") for child in psutil.Process().children())
-        assert cluster.has_gpus
+        assert cluster.roster.has_gpus
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "94,96")
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)

@@ -16,10 +16,10 @@ from vqagen import InputError
 from vqagen.core.codec import BadPhoto, decode
 from vqagen.core.hashing import file_digest
 from vqagen.core.settings import Recipe, StyleSettings
-from vqagen.shifts.registry import BUILT_IN_STYLES, read_style_picture, style_pictures
 from vqagen.shifts.style import weights as adain_weights
 from vqagen.shifts.style.adain import Stylizer, load_network
 from vqagen.shifts.style.networks import adain, channel_statistics
+from vqagen.shifts.style.pictures import BUILT_IN_STYLES, read_style_picture, style_pictures
 from vqagen.shifts.style.weights import find_weights
 
 CLEAN = np.asarray(photo())

@@ -13,7 +13,7 @@ from vqagen.models.llm.chat import open_chat
 from vqagen.models.llm.endpoint import check_endpoint
 from vqagen.shifts.persona.definitions import load_personas
 from vqagen.shifts.persona.endpoint import LLMPersonas, persona_prompt
-from vqagen.shifts.slots import OpenSlots, fill_slots
+from vqagen.shifts.slots import OpenSlots, as_offers, fill_slots
 
 ONE, MANY = ["Is it red?"], [f"Is it number {number}?" for number in range(12)]
 BATCH = {"batch": True, "batch_poll_seconds": 0.02}
@@ -25,7 +25,10 @@ def rewrite(server, texts=ONE, give_up_when=None, **settings):
 
     async def run():
         async with open_chat(LLMSettings(url=server.url, **settings), "account") as chat:
-            propose = LLMPersonas(chat, load_personas()).propose
+
+            async def propose(wanted, attempt):
+                return as_offers(wanted, await LLMPersonas(chat, load_personas()).propose(wanted, attempt))
+
             work = asyncio.create_task(fill_slots(dict.fromkeys(texts, tuple(OPENERS)), propose, accept_all, 3))
             while give_up_when and not work.done():
                 await asyncio.sleep(0.005)

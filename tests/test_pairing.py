@@ -3,7 +3,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqagen.shifts.registry import UNSHIFTED, Selection, Shift
+from vqagen.core.records import UNSHIFTED, Shift
+from vqagen.shifts.selection import Selection
 from vqagen.stages.pairing import pair_shifts
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from vqagen import InputError
 from vqagen.core.recipe import load_recipe
-from vqagen.shifts.registry import select_shifts
+from vqagen.shifts.selection import select_shifts
 
 
 def names(split=None, **settings):

@@ -71,7 +71,7 @@ def test_a_users_chat_model_writes_every_persona_and_cannot_be_swapped_mid_build
 
 
 def test_a_users_own_persona_goes_to_a_chat_model_aloud(build, out, tmp_path, chat_model_name, monkeypatch, caplog):
-    monkeypatch.setattr("vqagen.stages.requirements.DEFAULT_CHAT_MODEL", chat_model_name)
+    monkeypatch.setattr("vqagen.shifts.persona.family.DEFAULT_CHAT_MODEL", chat_model_name)
     (tmp_path / "mine.toml").write_text('[personas.sailor]\ndescription = "a sailor"')
     settings = {"personas.file": tmp_path / "mine.toml", "rewrites.attempts": 1}
     manifest = build(recipe="small", question_shifts="sailor,american_professor", settings=settings)

@@ -14,7 +14,7 @@ from vqagen.core.text import rewrite_defect, wording
 from vqagen.models.hub import find_model
 from vqagen.shifts.persona.chat_model import LocalPersonas
 from vqagen.shifts.persona.definitions import load_personas
-from vqagen.shifts.slots import Candidate, fill_slots
+from vqagen.shifts.slots import Candidate, as_offers, fill_slots
 from vqagen.shifts.translation.form import changes_form
 from vqagen.shifts.translation.round_trips import load_back_translators
 
@@ -40,7 +40,7 @@ def fill(shifts, rounds, attempts):
 
     async def propose(requests, attempt):
         asked.append(requests[0].shifts)
-        return [rounds[attempt]]
+        return as_offers(requests, [rounds[attempt]])
 
     async def check(pairs):
         return [Verdict(False, 0, "bad") if "bad" in rewrite else Verdict(True, 1, None) for _, rewrite in pairs]

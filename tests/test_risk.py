@@ -2,11 +2,13 @@ import pytest
 
 from vqagen.checks.risk import RiskRules
 from vqagen.core.recipe import load_recipe
-from vqagen.shifts.registry import Shift
+from vqagen.core.records import Shift
+from vqagen.shifts.selection import all_shifts
 
 
 def risk(question, shift, severity=3, **settings):
-    rules, is_style = RiskRules(load_recipe("full", settings)), shift == "art"
+    recipe = load_recipe("full", settings)
+    rules, is_style = RiskRules(recipe, all_shifts(recipe).images), shift == "art"
     return rules.risk(
         rules.about(question), Shift(shift, "style" if is_style else "corruption"), None if is_style else severity
     )

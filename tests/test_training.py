@@ -15,7 +15,7 @@ from tests.processes import free_port
 from tests.published_samples import V2_VAL, record, vqa
 from tests.sources import lines_of, rows_of, write_vqa
 from vqagen import InputError
-from vqagen.dataset.corpus import Built
+from vqagen.dataset.built import Built
 from vqagen.training.data import TrainingSet, soft_targets
 from vqagen.training.train import Trainer
 

@@ -19,7 +19,8 @@ from scripts.guard.edits import edited_pairs
 from scripts.guard.pairs import KEEP, Corpus, Pair, add_corpus_arguments, read_corpus
 from scripts.low_rank import adapt_linear_layers, load_adapter, save_adapter
 from vqagen.checks.guard_models import CAREFUL, QUICK, REASONS, GuardModel
-from vqagen.checks.guard_network import Logits, batches, encode, forward, load_base
+from vqagen.checks.guard_network import Logits, encode, forward, load_base
+from vqagen.models.batching import batches_by_length
 from vqagen.models.devices import best_device
 from vqagen.models.hub import find_model, load_tokenizer
 
@@ -95,7 +96,7 @@ class Batch(NamedTuple):
 
 def _batched(pairs: list[Pair], tokenizer: Any) -> Iterator[Batch]:
     encoded = encode(tokenizer, [(pair.original, pair.rewrite) for pair in pairs])
-    for positions in batches(encoded, _BATCH_TOKENS):
+    for positions in batches_by_length(encoded, _BATCH_TOKENS):
         yield Batch([pairs[position] for position in positions], [encoded[position] for position in positions])
 
 

@@ -13,7 +13,8 @@ from vqagen.analysis.sample import KINDS, Sample
 from vqagen.core.errors import InputError
 from vqagen.core.records import NONE
 from vqagen.core.settings import AnalysisSettings
-from vqagen.dataset.corpus import Built, Corpus
+from vqagen.dataset.built import Built
+from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.strength import dataset_strength
 
 KERNEL = "exp(-d^2 / 2s^2), where s is the median distance between clean features"

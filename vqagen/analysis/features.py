@@ -14,10 +14,10 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
+from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError, first_line
 from vqagen.core.hashing import file_digest
 from vqagen.core.paths import cache_folder
-from vqagen.dataset.views import open_image
 from vqagen.models.devices import best_device, move_model
 from vqagen.models.hub import find_model, load_model, load_processor, load_tokenizer
 

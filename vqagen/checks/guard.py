@@ -1,6 +1,5 @@
 """The rewrite guard: a quick model reads every pair, and a careful one reads those that the first is unsure of."""
 
-import re
 from collections.abc import Mapping
 from itertools import compress
 from typing import NamedTuple
@@ -10,17 +9,14 @@ from torch import Tensor
 
 from vqagen.checks.guard_models import CAREFUL, QUICK, REASONS
 from vqagen.checks.guard_network import Logits, Reader, encode
-from vqagen.checks.language import other_language
-from vqagen.checks.numbers import exchanges_number
+from vqagen.checks.order import Pairs
+from vqagen.checks.screening import GuardStandard, Screened, screen
 from vqagen.core.records import Verdict
-from vqagen.core.text import tidy
 from vqagen.models.hub import ModelRef
 from vqagen.models.int8 import has_int8
 
 # Time grows with the square of the length. The longest pairs of real words are well under this.
 _MOST_TOKENS = 512
-# JSON, Markdown, tags, and bytes that were no text.
-_MARKUP = re.compile(r"[{}\[\]\\*_\ufffd]|<[/|]?[a-z]")
 
 
 class Cascade(NamedTuple):
@@ -55,41 +51,32 @@ class Guard:
         precision = precision or default_precision(device)
         self.quick = Reader(models[QUICK.role], QUICK.adapter, device, precision)
         self.careful = Reader(models[CAREFUL.role], CAREFUL.adapter, device, precision)
+        self.precisions = {QUICK.role: precision, CAREFUL.role: precision}
         self._threshold = threshold
 
-    def check(self, texts: list[tuple[str, str]], certainty: float = 0) -> list[Verdict]:
-        """A verdict on each (original, rewrite). A pair with a plain fault scores 0.
+    def check(self, texts: Pairs) -> list[Verdict]:
+        return self.check_screened([screen(original, rewrite) for original, rewrite in texts], GuardStandard())
 
-        With a `certainty`, a pair passes only if each of the two models alone gives it that probability.
-        """
-        pairs = [(tidy(original), tidy(rewrite)) for original, rewrite in texts]
-        faults = [self._plain_fault(*pair) for pair in pairs]
-        readable = [pair for pair, fault in zip(pairs, faults, strict=True) if not fault]
-        learnt = iter(self._verdicts(readable, certainty))
-        return [Verdict(False, 0.0, fault) if fault else next(learnt) for fault in faults]
-
-    def check_both_ways(self, texts: list[tuple[str, str]], certainty: float) -> list[Verdict]:
-        """The original must pass as a rewrite of its rewrite too. A lost detail is easier to see as an added one."""
-        verdicts = self.check(texts, certainty)
-        kept = [at for at, verdict in enumerate(verdicts) if verdict.keep]
-        backwards = self.check([(texts[at][1], texts[at][0]) for at in kept], certainty)
-        for at, backward in zip(kept, backwards, strict=True):
-            if not backward.keep:
-                verdicts[at] = Verdict(False, verdicts[at].score, "uncertain")
+    def check_screened(self, pairs: list[Screened], standard: GuardStandard) -> list[Verdict]:
+        verdicts = self._one_way(pairs, standard.certainty)
+        if standard.both_ways:
+            kept = [at for at, verdict in enumerate(verdicts) if verdict.keep]
+            turned = [screen(pairs[at].rewrite, pairs[at].original) for at in kept]
+            for at, backward in zip(kept, self._one_way(turned, standard.certainty), strict=True):
+                if not backward.keep:
+                    verdicts[at] = Verdict(False, verdicts[at].score, "uncertain")
         return verdicts
 
-    def _plain_fault(self, original: str, rewrite: str) -> str | None:
-        """What can be told without a model."""
-        new_markup = set(_MARKUP.findall(rewrite)) - set(_MARKUP.findall(original))
-        new_characters = set(rewrite) - set(original)
-        if new_markup or not all(map(str.isprintable, new_characters)):
-            return "malformed"
-        if other_language(original) or other_language(rewrite):
-            return "not_english"
-        if exchanges_number(original, rewrite):
-            return "changed_number"
-        [tokens] = encode(self.quick.tokenizer, [(original, rewrite)])
-        return "malformed" if len(tokens) > _MOST_TOKENS else None
+    def _one_way(self, pairs: list[Screened], certainty: float) -> list[Verdict]:
+        """A pair with a fault that needs no model scores 0."""
+        verdicts = {at: Verdict(False, 0.0, pair.fault) for at, pair in enumerate(pairs) if pair.fault}
+        readable = {at: (pair.original, pair.rewrite) for at, pair in enumerate(pairs) if not pair.fault}
+        for at, tokens in zip(list(readable), encode(self.quick.tokenizer, list(readable.values())), strict=True):
+            if len(tokens) > _MOST_TOKENS:
+                verdicts[at] = Verdict(False, 0.0, "malformed")
+                del readable[at]
+        verdicts.update(zip(readable, self._verdicts(list(readable.values()), certainty), strict=True))
+        return [verdicts[at] for at in range(len(pairs))]
 
     @torch.inference_mode()
     def _verdicts(self, pairs: list[tuple[str, str]], certainty: float) -> list[Verdict]:
@@ -106,8 +93,12 @@ class Guard:
         both_certain = quick.keep.minimum(careful.keep).sigmoid() >= certainty
 
         verdicts = []
-        for probability, likeliest, is_certain in zip(scores.tolist(), reasons, both_certain, strict=True):
+        for probability, likeliest, is_certain in zip(
+            scores.tolist(), reasons.tolist(), both_certain.tolist(), strict=True
+        ):
             score = round(probability, 3)
-            reason = REASONS[likeliest] if score < self._threshold else None if is_certain else "uncertain"
+            reason = None if is_certain else "uncertain"
+            if score < self._threshold:
+                reason = REASONS[likeliest]
             verdicts.append(Verdict(reason is None, score, reason))
         return verdicts

@@ -49,7 +49,7 @@ CAREFUL = GuardModel(
     adapter_file="guard_careful.safetensors",
 )
 GUARD_MODELS = (QUICK, CAREFUL)
-FINGERPRINT_NAME = "the guard"
+GUARD_FINGERPRINT = "the guard"
 
 
 def find_guard_models() -> dict[str, ModelRef]:

@@ -1,6 +1,5 @@
 """The guard's two readers: pretrained DeBERTa entailment models, each with a low-rank adapter and a head of ours."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from vqagen.checks.guard_models import REASONS
+from vqagen.models.batching import batches_by_length
 from vqagen.models.devices import move_model
 from vqagen.models.hub import ModelRef, load_model, load_tokenizer
 from vqagen.models.int8 import quantize
@@ -53,18 +53,6 @@ def encode(tokenizer: Any, pairs: list[tuple[str, str]]) -> list[list[int]]:
     return tokenizer(originals, rewrites, split_special_tokens=True).input_ids if pairs else []
 
 
-def batches(encoded: list[list[int]], most_tokens: int) -> Iterator[list[int]]:
-    """Positions in `encoded`, grouped by length so that little is padding."""
-    batch: list[int] = []
-    for position in sorted(range(len(encoded)), key=lambda position: len(encoded[position])):
-        if batch and (len(batch) + 1) * len(encoded[position]) > most_tokens:
-            yield batch
-            batch = []
-        batch.append(position)
-    if batch:
-        yield batch
-
-
 def forward(model: Any, encoded: list[list[int]]) -> Logits:
     padding = model.config.pad_token_id
     tokens = nn.utils.rnn.pad_sequence(list(map(torch.tensor, encoded)), batch_first=True, padding_value=padding)
@@ -88,6 +76,6 @@ class Reader:
     def read(self, pairs: list[tuple[str, str]]) -> Logits:
         encoded = encode(self.tokenizer, pairs)
         found = Logits(keep=torch.empty(len(pairs)), reasons=torch.empty(len(pairs), len(REASONS)))
-        for batch in batches(encoded, self._batch_tokens):
+        for batch in batches_by_length(encoded, self._batch_tokens):
             found.keep[batch], found.reasons[batch] = forward(self._model, [encoded[position] for position in batch])
         return found

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from vqagen.checks.guard_models import find_guard_models
 from vqagen.checks.judge import Judge
-from vqagen.checks.leaks import leaks_answer
+from vqagen.checks.order import Check, Pairs, model_verdicts, text_fault
 from vqagen.core.errors import InputError
 from vqagen.core.json_files import json_records
 from vqagen.core.records import Verdict
-from vqagen.core.settings import LLMSettings, Recipe
-from vqagen.core.text import question_defect, rewrite_defect, tidy
+from vqagen.core.settings import Recipe
+from vqagen.core.text import question_defect
 from vqagen.models.devices import best_device
 
 _CHUNK = 2048
@@ -56,26 +56,25 @@ def check_pairs(pairs: list[LabelledPair], recipe: Recipe) -> Iterator[Verdict]:
 
     guard = Guard(find_guard_models(), recipe.guard.threshold, best_device())
     account = uuid.uuid4().hex
+
+    async def by_guard(texts: Pairs) -> list[Verdict]:
+        return guard.check(texts)
+
     for start in range(0, len(pairs), _CHUNK):
         chunk = pairs[start : start + _CHUNK]
-        texts = [(pair.original, pair.rewrite) for pair in chunk]
-        faults = [_fault(pair) for pair in chunk]
-        checked = iter(guard.check([text for text, fault in zip(texts, faults, strict=True) if not fault]))
-        verdicts = [Verdict(False, 0.0, fault) if fault else next(checked) for fault in faults]
-        yield from asyncio.run(_judged(texts, verdicts, recipe.llm, account)) if recipe.guard.judge else verdicts
+        faults = [text_fault(*pair) for pair in chunk]
+        sound = [(pair.original, pair.rewrite) for pair, fault in zip(chunk, faults, strict=True) if not fault]
+        verdicts = iter(asyncio.run(_by_models(sound, by_guard, recipe, account)))
+        for fault in faults:
+            yield Verdict(False, 0.0, fault) if fault else next(verdicts)
 
 
-def _fault(pair: LabelledPair) -> str | None:
-    defect = rewrite_defect(pair.original, tidy(pair.rewrite))
-    return defect or ("leaks_answer" if leaks_answer(*pair) else None)
-
-
-async def _judged(
-    texts: list[tuple[str, str]], verdicts: list[Verdict], settings: LLMSettings, account: str
-) -> list[Verdict]:
+async def _by_models(texts: Pairs, guard: Check, recipe: Recipe, account: str) -> list[Verdict]:
+    if not recipe.guard.judge:
+        return await model_verdicts(texts, guard, None)
     from vqagen.models.llm.chat import open_chat
 
-    async with open_chat(settings, account) as chat:
+    async with open_chat(recipe.llm, account) as chat:
         judge = Judge(chat)
-        await judge.check(fresh=settings.batch)
-        return await judge.review(texts, verdicts)
+        await judge.check(fresh=recipe.llm.batch)
+        return await model_verdicts(texts, guard, judge)

@@ -1,16 +1,17 @@
 """Flagging the image shifts that may change a question's answer, by the rules in `risk_rules.toml`."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import Field, ValidationError, field_validator
 
 from vqagen.core.errors import InputError, unknown
 from vqagen.core.paths import shipped
+from vqagen.core.records import Shift
 from vqagen.core.settings import Recipe, Settings, describe
 from vqagen.core.text import tidy
 from vqagen.core.toml_files import read_toml
-from vqagen.shifts.registry import IMAGE_FAMILIES, Shift, all_shifts
 
 
 class Rule(Settings):
@@ -42,11 +43,12 @@ def _read(path: Path) -> list[Rule]:
 
 
 class RiskRules:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, image_shifts: Sequence[Shift]) -> None:
+        """The user's own rules may name only `image_shifts`, or their families."""
         own = _read(Path(recipe.risk.file)) if recipe.risk.file else []
         self.rules = own + _read(shipped("checks", "risk_rules.toml"))
         self._keeps_colors = recipe.style.keep_colors
-        known = [*IMAGE_FAMILIES, *(shift.name for shift in all_shifts(recipe).images)]
+        known = [*dict.fromkeys(shift.family for shift in image_shifts), *(shift.name for shift in image_shifts)]
         for name in (name for rule in own for name in rule.shifts if name not in known):
             raise unknown(f"shift in {recipe.risk.file}:", name, known)
 

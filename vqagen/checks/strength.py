@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, TypedDict
 
 from vqagen.core.text import tidy, words
 
@@ -26,19 +26,31 @@ def is_wrapper(question: str, rewrite: str) -> bool:
     return not unmatched
 
 
-def word_distance(one: str, other: str) -> float:
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(_spelt_alike(text))
+
+
+def set_distance(some: frozenset[str], others: frozenset[str]) -> float:
     """Jaccard distance: 0 for the same words, 1 if none is shared."""
-    some, others = set(_spelt_alike(one)), set(_spelt_alike(other))
     return 1 - len(some & others) / max(1, len(some | others))
 
 
-class Strength(NamedTuple):
+def word_distance(one: str, other: str) -> float:
+    return set_distance(word_set(one), word_set(other))
+
+
+class Strength(TypedDict):
     """Of one shift, or of one family."""
 
     rewrites: int
     wrappers: float
     commonest_opening: float
     word_distance: float
+
+
+class StrengthReport(TypedDict):
+    shifts: dict[str, Strength]
+    families: dict[str, Strength]
 
 
 @dataclass
@@ -85,7 +97,7 @@ def tally_rows(rows: Iterable[Mapping[str, Any]]) -> Tallies:
     return tallies
 
 
-def summarize(parts: Iterable[Tallies]) -> dict[str, dict[str, Any]]:
+def summarize(parts: Iterable[Tallies]) -> StrengthReport:
     """The manifest's `strength`: the figures of each shift and of each family."""
     families: Tallies = defaultdict(lambda: defaultdict(Tally))
     for tallies in parts:
@@ -94,12 +106,12 @@ def summarize(parts: Iterable[Tallies]) -> dict[str, dict[str, Any]]:
                 families[family][shift].add(tally)
     shifts = {shift: tally for members in families.values() for shift, tally in members.items()}
     return {
-        "shifts": {name: _strength([shifts[name]])._asdict() for name in sorted(shifts)},
-        "families": {name: _strength(list(families[name].values()))._asdict() for name in sorted(families)},
+        "shifts": {name: _strength([shifts[name]]) for name in sorted(shifts)},
+        "families": {name: _strength(list(families[name].values())) for name in sorted(families)},
     }
 
 
-def wrapper_warnings(strength: Mapping[str, Any]) -> list[str]:
+def wrapper_warnings(strength: StrengthReport) -> list[str]:
     return [
         f"{figures['wrappers']:.0%} of the {family} rewrites are wrappers, which keep the question's words in their "
         "order. That is a weak shift: a model that passes it may still fail on real rewordings."

@@ -20,7 +20,8 @@ from vqagen.cli.options import (
 from vqagen.cli.score import Mode
 
 if TYPE_CHECKING:
-    from vqagen.dataset.corpus import Built, Corpus
+    from vqagen.dataset.built import Built
+    from vqagen.dataset.corpus import Corpus
 
 Seed = Annotated[int, Option(min=0, help="Chooses the sample.")]
 _AGAINST = "Another dataset, for the matrix of gaps: a build or SOURCE=PATH, with an optional @SPLIT. May be repeated."
@@ -54,7 +55,8 @@ def analyze(
     from vqagen.analysis.summary import analysis_tables
     from vqagen.checks.strength import wrapper_warnings
     from vqagen.core.tables import check_format, render
-    from vqagen.dataset.corpus import Built, open_corpus
+    from vqagen.dataset.built import Built
+    from vqagen.dataset.opening import open_corpus
 
     check_format(table_format)
     others = [open_corpus(spec, allow_incomplete) for spec in against or ()]
@@ -81,7 +83,7 @@ def report(
     allow_incomplete: AllowIncomplete = False,
 ) -> None:
     """Write one HTML page that shows what was built."""
-    from vqagen.dataset.corpus import Built
+    from vqagen.dataset.built import Built
     from vqagen.evaluation.keys import KeyChoice
     from vqagen.evaluation.score import Reading, score
     from vqagen.pages import check_target
@@ -106,7 +108,7 @@ def review(
     allow_incomplete: AllowIncomplete = False,
 ) -> None:
     """Write a blind relevance survey, as a page that raters fill in and save."""
-    from vqagen.dataset.corpus import Built
+    from vqagen.dataset.built import Built
     from vqagen.pages import check_target
     from vqagen.pages.survey import key_path, write_survey
 

@@ -1,11 +1,15 @@
 import json
 import time
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Option
 
 import vqagen
 from vqagen.cli.options import AsJson, Assignments, LLMModel, LLMUrl, Yes, parse_assignments
+
+if TYPE_CHECKING:
+    from vqagen.dataset.manifest import Manifest
+    from vqagen.stages.estimate import Estimate
 
 _SHIFTS = "Names or families, separated by commas; all (the default) or none."
 
@@ -68,14 +72,14 @@ def build(
     if as_json:
         print(json.dumps(result, indent=1))
     elif dry_run:
-        print(describe_estimate(result))
+        print(describe_estimate(cast("Estimate", result)))
     else:
-        print("\n".join(_summary(result, out, time.monotonic() - started)))
+        print("\n".join(_summary(cast("Manifest", result), out, time.monotonic() - started)))
 
 
-def _rewrite_lines(manifest: dict[str, Any]) -> list[str]:
+def _rewrite_lines(manifest: "Manifest") -> list[str]:
     # A build that the first release completed has no such figures.
-    strength = manifest.get("strength", {}).get("shifts", {})
+    strength = manifest["strength"]["shifts"] if "strength" in manifest else {}
     lines = [f"  {'Question shift':<35}accepted  wrappers  commonest opening  word distance  main rejects"]
     for shift, figures in manifest["acceptance"].items():
         measures = ""
@@ -88,7 +92,7 @@ def _rewrite_lines(manifest: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _summary(manifest: dict[str, Any], out: str, seconds: float) -> list[str]:
+def _summary(manifest: "Manifest", out: str, seconds: float) -> list[str]:
     from rich.filesize import decimal
 
     counts, acceptance = manifest["counts"], manifest["acceptance"]
@@ -100,9 +104,11 @@ def _summary(manifest: dict[str, Any], out: str, seconds: float) -> list[str]:
     if acceptance:
         lines += _rewrite_lines(manifest)
         if unshifted := counts["question_shifts"].get("none"):
-            lines.append(f"{unshifted:,} rows keep the source question, since none of its rewrites was accepted.")
+            lines.append(f"{unshifted:,} rows keep the source question, for want of a rewrite that suits them.")
     if risks := counts["answer_risks"]:
         lines.append("Rows with an answer_risk: " + ", ".join(f"{risk} {rows:,}" for risk, rows in risks.items()) + ".")
+    if relabelled := counts.get("relabelled"):
+        lines.append(f"Rows whose label a shift has changed: {relabelled:,}.")
     if counts["dropped_for_risk"]:
         lines.append(f"Rows dropped for their answer risk: {counts['dropped_for_risk']:,}.")
     if llm := manifest["llm"]:

@@ -10,7 +10,7 @@ from vqagen.core.errors import InputError
 if TYPE_CHECKING:
     from vqagen.core.settings import SourceSettings
     from vqagen.dataset.corpus import Corpus
-    from vqagen.dataset.views import RowFilter
+    from vqagen.dataset.row_filter import RowFilter
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Out = Annotated[str, typer.Argument(metavar="OUT", help="A dataset's folder or URL.")]
@@ -44,7 +44,7 @@ def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
 
 def parse_filter(image_shifts: str | None, question_shifts: str | None, skip_risky: bool = False) -> "RowFilter":
     from vqagen.core.settings import as_list
-    from vqagen.dataset.views import RowFilter
+    from vqagen.dataset.row_filter import RowFilter
 
     return RowFilter(as_list(image_shifts), as_list(question_shifts), None, False if skip_risky else None)
 
@@ -58,7 +58,8 @@ def chosen_corpus(
     allow_incomplete: bool,
     needs_photos: bool,
 ) -> "Corpus":
-    from vqagen.dataset.corpus import Built, Unshifted
+    from vqagen.dataset.built import Built
+    from vqagen.dataset.unshifted import Unshifted
 
     if source and not dataset:
         return Unshifted(source, data, split, settings, needs_photos)

@@ -51,7 +51,7 @@ def score(
     """Score predictions: how much a model loses, and to which shift."""
     from vqagen.core.recipe import load_recipe
     from vqagen.core.tables import check_format, render
-    from vqagen.dataset.corpus import Built
+    from vqagen.dataset.built import Built
     from vqagen.evaluation import score as scoring
     from vqagen.evaluation.keys import KeyChoice
     from vqagen.evaluation.summary import score_tables

@@ -53,7 +53,9 @@ def train(
     """Train a VQA model, plainly or with Gaussian, PGD or MANGO noise."""
     values = _values(assignments, model=model, method=method, steps=steps, init=init, seed=seed)
     from vqagen.core.settings import as_list
-    from vqagen.dataset.corpus import Built, Subset, open_corpus
+    from vqagen.dataset.built import Built
+    from vqagen.dataset.corpus import Subset
+    from vqagen.dataset.opening import open_corpus
     from vqagen.training import train as training
     from vqagen.training.designs import training_split
     from vqagen.training.settings import train_settings

@@ -118,3 +118,7 @@ def encode(pixels: Pixels, image_format: str, jpeg_quality: int = 95) -> bytes:
 
 def extension(image_file: bytes) -> str:
     return "png" if image_file.startswith(b"\x89PNG") else "jpg"
+
+
+def open_image(content: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(content)).convert("RGB")

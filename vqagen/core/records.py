@@ -1,6 +1,6 @@
 """The records that flow from a source through the stages."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 NONE = "none"
 
@@ -16,6 +16,25 @@ class Location(NamedTuple):
         return f"{self.url}:{self.member}" if self.member else self.url
 
 
+class Shift(NamedTuple):
+    name: str
+    family: str
+    has_severity: bool = False
+    chosen_by: Literal["all", "family", "name"] = "family"
+    """The widest word that chooses it. A new shift is not in `all`, or it would change what a command builds."""
+    held_back: bool | None = False
+    """Under `--protocol unseen`: True keeps it out of train, False keeps it to train, and None allows it anywhere."""
+
+
+UNSHIFTED = Shift(NONE, NONE, held_back=None)
+
+
+class Label(NamedTuple):
+    answer: str
+    answers: list[str]
+    """What each annotator would say. Scoring gives partial credit by these."""
+
+
 class Question(NamedTuple):
     question_id: str
     text: str
@@ -24,6 +43,8 @@ class Question(NamedTuple):
     answer_type: str | None = None
     question_type: str | None = None
     metadata: str | None = None
+    choices: list[str] | None = None
+    context: str | None = None
 
 
 class Photo(NamedTuple):

@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from vqagen.core.toml_files import flatten
+
 DEFAULT_LLM = "gpt-6-luna"
 EMBEDDED = "embedded"
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
@@ -186,3 +188,42 @@ def describe(error: ValidationError) -> str:
     """Name each bad field. Values are left out, since one might be a key."""
     problems = ((".".join(map(str, item["loc"])), item["msg"]) for item in error.errors())
     return "; ".join(f"{name}: {message.removeprefix('Value error, ')}" for name, message in problems)
+
+
+# These change how the work is done, not the rows.
+_OPERATIONAL = (
+    "cluster.",
+    "analysis.",
+    "llm.url",
+    "llm.api_key_env",
+    "llm.max_tokens",
+    "llm.concurrency",
+    "llm.timeout",
+    "llm.retries",
+    "llm.batch",
+    "llm.requests_per_minute",
+    "llm.tokens_per_minute",
+    "llm.token_budget",
+    "llm.input_price",
+    "llm.output_price",
+)
+# These name files, models or sets of shifts. What they stand for is compared instead, so that a file may move.
+_BY_CONTENT = (
+    "source.",
+    "style.weights",
+    "style.images.",
+    "translation.forward_model",
+    "translation.backward_model",
+    "personas.model",
+    "personas.file",
+    "risk.file",
+    "image_shifts",
+    "question_shifts",
+)
+
+
+def decisive_settings(recipe: Recipe) -> dict[str, Any]:
+    """Those that a resumed build must keep."""
+    everything = flatten(recipe.model_dump(mode="json"))
+    decisive = {key: value for key, value in everything if not key.startswith(_OPERATIONAL + _BY_CONTENT)}
+    return decisive | {"source.labelled": recipe.source.labelled}

@@ -7,7 +7,9 @@ from vqagen.checks.strength import wrapper_warnings
 from vqagen.core.hashing import digest
 from vqagen.core.paths import shipped
 from vqagen.core.settings import TranslationSettings
-from vqagen.dataset.folder import Manifest, shard_file, split_of
+from vqagen.dataset.folder import shard_file, split_of
+from vqagen.dataset.manifest import Manifest
+from vqagen.dataset.placements import in_words, mixing_warnings
 from vqagen.shifts.translation.pivots import routes
 
 
@@ -19,7 +21,7 @@ def render_card(manifest: Manifest) -> str:
             files.setdefault(split_of(shard), []).append(shard_file(shard))
     environment = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
     environment.filters.update(size=decimal, number="{:,}".format, percent="{:.0%}".format)
-    environment.globals.update(wrapper_warnings=wrapper_warnings)
+    environment.globals.update(wrapper_warnings=wrapper_warnings, mixing_warnings=mixing_warnings, in_words=in_words)
     template = environment.from_string(shipped("dataset", "card.md.jinja").read_text(encoding="utf-8"))
     translation = TranslationSettings.model_construct(**manifest["recipe"]["translation"])
     contents = digest(manifest.get("shards"))[:16]

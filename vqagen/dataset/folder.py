@@ -3,21 +3,17 @@
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
-from vqagen.core.errors import InputError, unknown
+from vqagen.core.errors import InputError
 from vqagen.core.storage import Folder
+from vqagen.dataset.manifest import Manifest, Receipt, ShardEntry
 
 FORMAT, FORMAT_VERSION = "vqagen", 1
 MANIFEST, CARD, SKIPPED, REJECTED = "manifest.json", "README.md", "skipped.jsonl", "rejected.jsonl"
 DATA, RECEIPTS, REWRITES, WORK = "data", "records/shards", "records/rewrites", ".work"
+DEVICES = "records/devices"
 DAMAGED = f"{WORK}/damaged.json"
-PHOTO_DIGESTS = "photo_digests"
-"""In a receipt: the image_id, file_name and sha256 of each source photo. The first release wrote none."""
-
-Manifest = dict[str, Any]
-Receipt = dict[str, Any]
-"""What one shard holds, and what was left out of it."""
 
 
 def shard_file(shard: str) -> str:
@@ -49,19 +45,24 @@ class Dataset(Folder):
             return None
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self.url} has format version {manifest['format_version']}. Upgrade vqagen to open it.")
-        return manifest
+        return cast(Manifest, manifest)
 
     def read_all_json(self, names: list[str]) -> list[Any]:
         with ThreadPoolExecutor(1 if self.is_local else 16) as pool:
             return list(pool.map(self.read_json, names))
+
+    def has_written(self, shard: str) -> bool:
+        if not self.exists(receipt_file(shard)):
+            return False
+        return self.exists(shard_file(shard)) or not self.read_json(receipt_file(shard))["rows"]
 
     def receipts(self, manifest: Manifest) -> dict[str, Receipt]:
         present = self.sizes(RECEIPTS)
         shards = [shard for shard in manifest["planned_shards"] if f"{shard}.json" in present]
         return dict(zip(shards, self.read_all_json([receipt_file(shard) for shard in shards]), strict=True))
 
-    def written_shards(self, manifest: Manifest) -> dict[str, Receipt]:
-        """Each shard that should be there, with at least its rows, bytes and sha256."""
+    def written_shards(self, manifest: Manifest) -> dict[str, ShardEntry]:
+        """Each shard that should be there."""
         if manifest["complete"]:
             return manifest["shards"]
         # A receipt is written just before its shard appears, so it alone promises nothing.
@@ -69,7 +70,7 @@ class Dataset(Folder):
         receipts = self.receipts(manifest).items()
         return {shard: receipt for shard, receipt in receipts if f"{shard}.parquet" in present or not receipt["rows"]}
 
-    def finished_shards(self, manifest: Manifest) -> dict[str, Receipt]:
+    def finished_shards(self, manifest: Manifest) -> dict[str, ShardEntry]:
         """The written shards that have their size, and that `verify` has not reported."""
         sizes, damaged = self.sizes(DATA), self.read_json(DAMAGED) if self.exists(DAMAGED) else []
         return {
@@ -85,20 +86,3 @@ def open_dataset(out: str | os.PathLike[str]) -> tuple[Dataset, Manifest]:
     if manifest is None:
         raise InputError(f"{dataset.url} is not a vqagen dataset: it has no {MANIFEST} written by vqagen build.")
     return dataset, manifest
-
-
-def open_shards(
-    out: str | os.PathLike[str], split: str | None, allow_incomplete: bool = False
-) -> tuple[Dataset, Manifest, dict[str, Receipt]]:
-    """The shards that have rows, of one split or of all."""
-    dataset, manifest = open_dataset(out)
-    if split is not None and split not in manifest["splits"]:
-        raise unknown("split", split, manifest["splits"])
-    finished = dataset.finished_shards(manifest)
-    planned = [shard for shard in manifest["planned_shards"] if split in (None, split_of(shard))]
-    lacking = [shard for shard in planned if shard not in finished]
-    if not allow_incomplete and (lacking or not manifest["complete"]):
-        problem = f"has a missing or damaged shard, {lacking[0]}" if manifest["complete"] else "is unfinished"
-        fix = "Run its build again, or add --allow-incomplete (in Python, allow_incomplete=True)."
-        raise InputError(f"{dataset.url} {problem}. {fix}")
-    return dataset, manifest, {shard: finished[shard] for shard in planned if finished.get(shard, {}).get("rows")}

@@ -3,22 +3,44 @@
 import hashlib
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TypedDict
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vqagen.dataset.folder import DAMAGED, DATA, WORK, Dataset, Receipt, open_dataset, shard_file
+from vqagen.core.progress import StageProgress
+from vqagen.dataset.folder import DAMAGED, DATA, WORK, Dataset, open_dataset, shard_file
 from vqagen.dataset.lock import is_being_built
-from vqagen.dataset.schema import SCHEMA
+from vqagen.dataset.manifest import ShardEntry
+from vqagen.dataset.schema import schema_of
 
 log = logging.getLogger("vqagen")
+
+
+class Status(TypedDict):
+    complete: bool
+    state: str
+    shards: int
+    planned_shards: int
+    rows: int
+    planned_rows: int
+    bytes: int
+    stages: dict[str, StageProgress]
+
+
+class Verification(TypedDict):
+    ok: bool
+    shards: int
+    rows: int
+    damaged: list[str]
+    problems: list[str]
 
 
 def progress_file(build_id: str) -> str:
     return f"{WORK}/{build_id}/progress.json"
 
 
-def _stages(dataset: Dataset, build_id: str) -> dict[str, Any]:
+def _stages(dataset: Dataset, build_id: str) -> dict[str, StageProgress]:
     """The work of the run that is under way. There is none to read until its models are loaded."""
     try:
         return dataset.read_json(progress_file(build_id))
@@ -26,7 +48,7 @@ def _stages(dataset: Dataset, build_id: str) -> dict[str, Any]:
         return {}
 
 
-def status(out: str) -> dict[str, Any]:
+def status(out: str) -> Status:
     dataset, manifest = open_dataset(out)
     finished, planned = dataset.finished_shards(manifest), manifest["planned_shards"]
     complete = manifest["complete"] and len(finished) == len(planned)
@@ -44,7 +66,7 @@ def status(out: str) -> dict[str, Any]:
     }
 
 
-def _defect(dataset: Dataset, shard: str, expected: Receipt) -> str | None:
+def _defect(dataset: Dataset, shard: str, expected: ShardEntry, schema: pa.Schema) -> str | None:
     try:
         with dataset.open(shard_file(shard)) as stream:
             if hashlib.file_digest(stream, "sha256").hexdigest() != expected["sha256"]:  # type: ignore[call-overload]
@@ -54,15 +76,16 @@ def _defect(dataset: Dataset, shard: str, expected: Receipt) -> str | None:
         return "it is missing"
     if file.metadata.num_rows != expected["rows"]:
         return f"it has {file.metadata.num_rows} rows, not {expected['rows']}"
-    return None if file.schema_arrow.equals(SCHEMA) else "its schema differs"
+    return None if file.schema_arrow.equals(schema) else "its schema differs"
 
 
-def verify(out: str) -> dict[str, Any]:
+def verify(out: str) -> Verification:
     """Check every shard, and note the damaged ones for the next build to remake."""
     dataset, manifest = open_dataset(out)
     shards = {shard: entry for shard, entry in dataset.written_shards(manifest).items() if entry["rows"]}
+    schema = schema_of(manifest["format_version"])
     with ThreadPoolExecutor(8) as pool:
-        defects = pool.map(lambda shard: _defect(dataset, shard, shards[shard]), shards)
+        defects = pool.map(lambda shard: _defect(dataset, shard, shards[shard], schema), shards)
         damaged = {shard: defect for shard, defect in zip(shards, defects, strict=True) if defect}
     problems = [f"{shard_file(shard)}: {defect}" for shard, defect in damaged.items()]
     planned = {f"{shard}.parquet" for shard in manifest["planned_shards"]}
@@ -74,7 +97,10 @@ def verify(out: str) -> dict[str, Any]:
     elif rows != manifest["counts"]["rows"]:
         problems.append(f"the shards have {rows} rows, and the manifest counts {manifest['counts']['rows']}")
     try:
-        dataset.write_json(DAMAGED, list(damaged)) if damaged else dataset.remove(DAMAGED)
+        if damaged:
+            dataset.write_json(DAMAGED, list(damaged))
+        else:
+            dataset.remove(DAMAGED)
     except OSError as error:
         if damaged:
             log.warning("Could not note the damage (%s). Delete the damaged files before you build again.", error)

@@ -1,21 +1,27 @@
 """Streaming a view for training: filtered, shuffled, and divided among ranks and DataLoader workers."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import torch
 from PIL import Image
 from torch.utils.data import IterableDataset, get_worker_info
 
+from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError
 from vqagen.core.settings import as_list
-from vqagen.dataset.folder import Dataset, open_shards
-from vqagen.dataset.views import RowFilter, check_view, open_image, read_view, with_image_files
+from vqagen.dataset.built import Built
+from vqagen.dataset.row_filter import RowFilter
+from vqagen.dataset.schema import Row
+from vqagen.dataset.shuffle import Shuffle, in_blocks
+from vqagen.dataset.views import check_view
 
-Sample = dict[str, Any]
 Names = str | Sequence[str]
+# What is being shuffled.
+_PHOTOS, _BLOCK = 1, 2
 
 
 def load(
@@ -42,9 +48,9 @@ def load(
     Ranks (by default, torch.distributed's) and DataLoader workers get equal shares, to within one row.
     With `shuffle`, call `set_epoch` before each epoch.
     """
-    dataset, manifest, shards = open_shards(out, split, allow_incomplete)
+    built = Built(out, split, allow_incomplete, may_be_empty=True)
     wanted = RowFilter(as_list(image_shifts), as_list(question_shifts), as_list(severity), answer_risk)
-    wanted.check(manifest)
+    wanted.check(built.manifest)
     if rank is None and world_size is None:
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         rank, world_size = (torch.distributed.get_rank(), torch.distributed.get_world_size()) if distributed else (0, 1)
@@ -52,43 +58,36 @@ def load(
         raise InputError(f"Give both rank and world_size, with 0 <= rank < world_size; not {rank} and {world_size}.")
     if shuffle_rows < 1:
         raise InputError(f"shuffle_rows must be 1 or more, not {shuffle_rows}.")
-    counts = {shard: entry["views"][check_view(view)] for shard, entry in shards.items()}
-    if wanted != RowFilter():
-        counts = {shard: len(wanted.apply(read_view(dataset, shard, view, []))) for shard in shards}
-    order = (seed, shuffle_rows) if shuffle else None
-    return Samples(dataset.url, counts, view, wanted, order, transform, (rank, world_size))
+    reading = _Reading(check_view(view), wanted, seed if shuffle else None, shuffle_rows, rank, world_size)
+    return Samples(built, reading, transform)
+
+
+class _Reading(NamedTuple):
+    view: str
+    wanted: RowFilter
+    seed: int | None
+    """None for the stored order."""
+    block_rows: int
+    rank: int
+    world_size: int
 
 
 def _share(rows: range, part: int, parts: int) -> range:
     return rows[len(rows) * part // parts : len(rows) * (part + 1) // parts]
 
 
-def _mixed(samples: Iterable[Sample], size: int, rng: np.random.Generator) -> Iterator[Sample]:
-    waiting: list[Sample] = []
-    for sample in samples:
-        if len(waiting) < size:
-            waiting.append(sample)
-        else:
-            place = rng.integers(size)
-            yield waiting[place]
-            waiting[place] = sample
-    yield from (waiting[place] for place in rng.permutation(len(waiting)))
+def _with_photos_shuffled(rows: pa.Table, shuffle: Shuffle, number: int) -> pa.Table:
+    """A photo's rows stay together, so that its images are read once."""
+    photos = rows["image_id"].combine_chunks().dictionary_encode()
+    turns = np.array(shuffle.of(range(len(photos.dictionary)), _PHOTOS, number))
+    return rows.take(np.argsort(turns[photos.indices.to_numpy()], kind="stable"))
 
 
-class Samples(IterableDataset[Sample]):
-    def __init__(
-        self,
-        url: str,
-        counts: dict[str, int],
-        view: str,
-        wanted: RowFilter,
-        shuffle: tuple[int, int] | None,
-        transform: Callable[[Image.Image], Any] | None,
-        place: tuple[int, int],
-    ) -> None:
-        self._url, self._counts, self._view, self._wanted = url, counts, view, wanted
-        self._shuffle, self._transform = shuffle, transform
-        self._rows = _share(range(sum(counts.values())), *place)
+class Samples(IterableDataset[Row]):
+    def __init__(self, built: Built, reading: _Reading, transform: Callable[[Image.Image], Any] | None) -> None:
+        self._built, self._reading, self._transform = built, reading, transform
+        self._counts = {part: built.count(part, reading.view, reading.wanted) for part in built.parts}
+        self._rows = _share(range(sum(self._counts.values())), reading.rank, reading.world_size)
         # In shared memory, so that a DataLoader's persistent workers see it change.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
 
@@ -99,32 +98,30 @@ class Samples(IterableDataset[Sample]):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __iter__(self) -> Iterator[Sample]:
+    def __iter__(self) -> Iterator[Row]:
         worker = get_worker_info()
         mine = _share(self._rows, worker.id, worker.num_workers) if worker else self._rows
-        samples: Iterable[Sample] = self._read(mine)
-        if self._shuffle:
-            samples = _mixed(samples, self._shuffle[1], self._rng(2, mine.start))
+        seed = self._reading.seed
+        samples = self._read(mine, None) if seed is None else self._shuffled(mine, Shuffle(seed, int(self._epoch)))
         for sample in samples:
             image = open_image(sample["image"])
             del sample["row"]
             yield sample | {"image": self._transform(image) if self._transform else image}
 
-    def _rng(self, *purpose: int) -> np.random.Generator:
-        assert self._shuffle is not None
-        return np.random.default_rng([self._shuffle[0], int(self._epoch), *purpose])
+    def _shuffled(self, mine: range, shuffle: Shuffle) -> Iterator[Row]:
+        blocks = in_blocks(self._read(mine, shuffle), lambda _: 1, self._reading.block_rows)
+        for number, block in enumerate(blocks):
+            yield from shuffle.of(block, _BLOCK, mine.start, number)
+            block.clear()  # Or it would be held while the next one is read.
 
-    def _read(self, mine: range) -> Iterator[Sample]:
+    def _read(self, mine: range, shuffle: Shuffle | None) -> Iterator[Row]:
         """All readers agree on one order of shards and photos, and each takes a run of it."""
-        dataset, shards, start = Dataset(self._url), list(self._counts), 0
-        for number in self._rng(0).permutation(len(shards)) if self._shuffle else range(len(shards)):
-            shard, end = shards[number], start + self._counts[shards[number]]
+        view, start = self._reading.view, 0
+        for number, part in enumerate(shuffle.of(self._built.parts) if shuffle else self._built.parts):
+            end = start + self._counts[part]
             if max(start, mine.start) < min(end, mine.stop):
-                rows = self._wanted.apply(read_view(dataset, shard, self._view))
-                if self._shuffle:
-                    photos = rows["image_id"].combine_chunks().dictionary_encode()
-                    turns = self._rng(1, number).permutation(len(photos.dictionary))[photos.indices.to_numpy()]
-                    rows = rows.take(np.argsort(turns, kind="stable"))
-                rows = rows[max(0, mine.start - start) : mine.stop - start]
-                yield from with_image_files(dataset, shard, self._view, rows)
+                rows = self._reading.wanted.apply(self._built.rows(part, view))
+                if shuffle:
+                    rows = _with_photos_shuffled(rows, shuffle, number)
+                yield from self._built.with_images(part, view, rows[max(0, mine.start - start) : mine.stop - start])
             start = end

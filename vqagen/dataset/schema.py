@@ -21,6 +21,10 @@ _COLUMNS = {
     "source_question": pa.string(),
     "answer": pa.string(),
     "answers": pa.list_(pa.string()),
+    "source_answer": pa.string(),
+    "source_answers": pa.list_(pa.string()),
+    "choices": pa.list_(pa.string()),
+    "context": pa.string(),
     "answer_type": pa.string(),
     "question_type": pa.string(),
     "metadata": pa.string(),
@@ -30,9 +34,34 @@ _COLUMNS = {
     "question_family": pa.string(),
     "severity": pa.int32(),
     "answer_risk": pa.string(),
+    "relabelled_by": pa.string(),
 }
 _FEATURES = {"info": {"features": {name: {"_type": "Image"} for name in IMAGE_COLUMNS}}}
 SCHEMA = pa.schema(_COLUMNS, metadata={"huggingface": json.dumps(_FEATURES)})
+
+
+TEXT_COLUMNS = [name for name in SCHEMA.names if name not in IMAGE_COLUMNS]
+SHIFT_COLUMNS = [
+    "image_shift",
+    "image_family",
+    "question_shift",
+    "question_family",
+    "severity",
+    "answer_risk",
+    "relabelled_by",
+]
+ADDED_IN_VERSION_2 = ("source_answer", "source_answers", "choices", "context", "relabelled_by")
+# A question shift may add these to a row's metadata.
+PIVOT_KEY, MADE_FROM_KEY = "translation_pivot", "made_from_questions"
+
+Row = dict[str, Any]
+"""By column. An image is the bytes of its file."""
+
+
+def schema_of(format_version: int) -> pa.Schema:
+    """A build keeps the version that it began with, since `datasets` cannot open shards that differ in columns."""
+    absent = ADDED_IN_VERSION_2 if format_version == 1 else ()
+    return pa.schema([field for field in SCHEMA if field.name not in absent], SCHEMA.metadata)
 
 
 def dotless(identifier: str) -> str:

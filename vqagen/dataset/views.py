@@ -1,25 +1,28 @@
-"""Reading one view of a shard: its text at once, and its images a row group at a time."""
+"""The four views of a shard. Only the joint rows are stored; the others are those rows with a side put back.
 
-import io
-from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+A row's `relabelled_by` names the side whose shift changed its label, and never both. Putting that side back puts the
+source's label back too, so that each view's label is true of its own image and question.
+"""
+
+import json
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from PIL import Image
 
 from vqagen.core.errors import unknown
 from vqagen.core.records import NONE
-from vqagen.dataset.folder import Dataset, Manifest, shard_file
-from vqagen.dataset.schema import IMAGE_COLUMNS, SCHEMA, VIEWS
-from vqagen.shifts.translation.pivots import without_pivot
+from vqagen.dataset.schema import MADE_FROM_KEY, PIVOT_KEY, SCHEMA, SHIFT_COLUMNS, TEXT_COLUMNS, VIEWS
 
-TEXT_COLUMNS = [name for name in SCHEMA.names if name not in IMAGE_COLUMNS]
-SHIFT_COLUMNS = ["image_shift", "image_family", "question_shift", "question_family", "severity", "answer_risk"]
+_PUT_BACK = {"joint": (), "image": ("question",), "question": ("image",), "clean": ("image", "question")}
 _DISTINCT_BY = {"image": ["image_shift", "severity"], "question": ["question_shift"], "clean": []}
-_STAND_INS = {"id": "question_id", "question": "source_question"}
+_UNSHIFTED_CELLS: dict[str, dict[str, str | None]] = {
+    "image": {"image_shift": NONE, "image_family": NONE, "severity": None, "answer_risk": None},
+    "question": {"question_shift": NONE, "question_family": NONE},
+}
+_SOURCE_COLUMN = {"question": "source_question", "answer": "source_answer", "answers": "source_answers"}
 
 
 def check_view(view: str) -> str:
@@ -28,87 +31,72 @@ def check_view(view: str) -> str:
     return view
 
 
+def image_column(view: str) -> str:
+    return "source_image" if "image" in _PUT_BACK[view] else "image"
+
+
 def view_of(file: pq.ParquetFile, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table:
     """The first row of each distinct sample, as the view sees it. `row` is its place in the shard."""
     names = {*columns, "question_id", *SHIFT_COLUMNS}
-    table = file.read(sorted(names | {_STAND_INS[name] for name in names & _STAND_INS.keys()}))
-    table = table.append_column("row", pa.array(np.arange(len(table))))
-    if view != "joint":
-        shifted = table if view == "clean" else table.filter(pc.field(f"{view}_shift") != NONE)
-        firsts = shifted.group_by(["question_id", *_DISTINCT_BY[view]], use_threads=False).aggregate([("row", "min")])
-        table = table.take(np.sort(firsts["row_min"].to_numpy()))
-    cells = {name: table[name] for name in [*SCHEMA.names, "row"] if name in table.column_names}
-    constants: dict[str, str | None] = {}
-    if view in ("image", "clean"):
-        constants |= {"question_shift": NONE, "question_family": NONE}
-        cells |= {"question": cells["source_question"]} if "question" in cells else {}
-        if "metadata" in cells:
-            translated = pc.equal(table["question_family"], "translation").to_pylist()
-            notes = zip(cells["metadata"].to_pylist(), translated, strict=True)
-            cells["metadata"] = pa.array([without_pivot(n) if has_pivot else n for n, has_pivot in notes], pa.string())
-    if view in ("question", "clean"):
-        constants |= {"image_shift": NONE, "image_family": NONE, "severity": None, "answer_risk": None}
+    names |= {_SOURCE_COLUMN[name] for name in names & _SOURCE_COLUMN.keys()}
+    table = _read(file, [name for name in SCHEMA.names if name in names])
+    if view == "joint":
+        return table
+    table = _first_of_each_sample(table, view)
+    cells = dict(zip(table.column_names, table.columns, strict=True))
+    if "question" in _PUT_BACK[view]:
+        cells |= _source_question(table)
     if view == "clean":
         cells["id"] = cells["question_id"]
-    for name, value in constants.items():
-        cells[name] = pa.repeat(pa.scalar(value, SCHEMA.field(name).type), len(table))
+    cells |= _labels(table, _PUT_BACK[view])
+    for side in _PUT_BACK[view]:
+        for name, value in _UNSHIFTED_CELLS[side].items():
+            cells[name] = pa.repeat(pa.scalar(value, SCHEMA.field(name).type), len(table))
     return pa.table(cells)
 
 
-def read_view(dataset: Dataset, shard: str, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table:
-    with dataset.open(shard_file(shard)) as stream:
-        return view_of(pq.ParquetFile(stream), view, columns)
+def _read(file: pq.ParquetFile, names: list[str]) -> pa.Table:
+    """Format version 1 is read as if it had the later columns. None of its shifts changes a label."""
+    present = set(file.schema_arrow.names)
+    stand_ins = {"source_answer": "answer", "source_answers": "answers"}
+    stored_as = {name: name if name in present else stand_ins.get(name) for name in names}
+    stored = file.read(sorted(set(filter(None, stored_as.values()))))
+    cells = {
+        name: stored[column] if column else pa.nulls(len(stored), SCHEMA.field(name).type)
+        for name, column in stored_as.items()
+    }
+    return pa.table(cells | {"row": np.arange(len(stored))})
 
 
-def with_image_files(dataset: Dataset, shard: str, view: str, rows: pa.Table) -> Iterator[dict[str, Any]]:
-    """Each of a view's rows as a dict, with the bytes of its file as `image`. Repeats share one object."""
-    column = "image" if view in ("joint", "image") else "source_image"
-    with dataset.open(shard_file(shard)) as stream:
-        file = pq.ParquetFile(stream, read_dictionary=[f"{column}.bytes"])
-        starts = np.cumsum([0, *(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))])
-        groups = np.searchsorted(starts, rows["row"].to_numpy(), side="right") - 1
-        for group in dict.fromkeys(groups.tolist()):
-            images = file.read_row_group(group, [column])[column].combine_chunks().field("bytes")
-            files, indices = images.dictionary.to_pylist(), images.indices.to_pylist()
-            for row in rows.take(np.flatnonzero(groups == group)).to_pylist():
-                yield row | {"image": files[indices[row["row"] - starts[group]]]}
+def _first_of_each_sample(table: pa.Table, view: str) -> pa.Table:
+    shifted = table if view == "clean" else table.filter(pc.field(f"{view}_shift") != NONE)
+    samples = shifted.group_by(["question_id", *_DISTINCT_BY[view]], use_threads=False)
+    return table.take(np.sort(samples.aggregate([("row", "min")])["row_min"].to_numpy()))
 
 
-def open_image(content: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(content)).convert("RGB")
+def _source_question(table: pa.Table) -> dict[str, pa.Array]:
+    cells = {}
+    if "question" in table.column_names:
+        cells["question"] = table["source_question"]
+    if "metadata" in table.column_names:
+        notes = zip(table["metadata"].to_pylist(), table["question_shift"].to_pylist(), strict=True)
+        own = [text if shift == NONE else _source_metadata(text) for text, shift in notes]
+        cells["metadata"] = pa.array(own, pa.string())
+    return cells
 
 
-class RowFilter(NamedTuple):
-    """Shifts by name or family. None keeps all."""
+def _source_metadata(text: str | None) -> str | None:
+    if text is None or (PIVOT_KEY not in text and MADE_FROM_KEY not in text):
+        return text
+    own = {key: value for key, value in json.loads(text).items() if key not in (PIVOT_KEY, MADE_FROM_KEY)}
+    return json.dumps(own) if own else None
 
-    image_shifts: Collection[str] | None = None
-    question_shifts: Collection[str] | None = None
-    severities: Collection[int] | None = None
-    answer_risk: bool | None = None
 
-    def check(self, manifest: Manifest) -> None:
-        families = {"image_shifts": ["corruption", "style"], "question_shifts": ["translation", "persona", "custom"]}
-        for side, names in families.items():
-            choices = list(dict.fromkeys([*manifest["shifts"][side], *names, NONE]))
-            for name in set(getattr(self, side) or ()).difference(choices):
-                raise unknown(f"{side[:-1].replace('_', ' ')} in this dataset:", name, choices)
-        for level in set(self.severities or ()).difference(manifest["recipe"]["severity"]):
-            raise unknown("severity in this dataset:", str(level), map(str, manifest["recipe"]["severity"]))
-
-    def for_view(self, view: str) -> "RowFilter":
-        """A choice of shifts says nothing about a view that leaves their side as it was."""
-        return self._replace(
-            image_shifts=self.image_shifts if view in ("image", "joint") else None,
-            question_shifts=self.question_shifts if view in ("question", "joint") else None,
-        )
-
-    def apply(self, rows: pa.Table) -> pa.Table:
-        for side, wanted in (("image", self.image_shifts), ("question", self.question_shifts)):
-            if wanted is not None:
-                names = pa.array(wanted, pa.string())
-                rows = rows.filter(pc.field(f"{side}_shift").isin(names) | pc.field(f"{side}_family").isin(names))
-        if self.severities is not None:
-            rows = rows.filter(pc.field("severity").is_null() | pc.field("severity").isin(list(self.severities)))
-        if self.answer_risk is not None:
-            rows = rows.filter(pc.field("answer_risk").is_valid() == self.answer_risk)
-        return rows
+def _labels(table: pa.Table, put_back: tuple[str, ...]) -> dict[str, pa.Array]:
+    is_undone = pc.is_in(table["relabelled_by"], pa.array(put_back))
+    if not pc.any(is_undone).as_py():
+        return {}
+    cells = {"relabelled_by": pc.if_else(is_undone, pa.scalar(None, pa.string()), table["relabelled_by"])}
+    for name in {"answer", "answers"}.intersection(table.column_names):
+        cells[name] = pc.if_else(is_undone, table[_SOURCE_COLUMN[name]], table[name])
+    return cells

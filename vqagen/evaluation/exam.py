@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from vqagen.core.accuracy import AnswerKey, Mode, answer_key
 from vqagen.core.errors import InputError
 from vqagen.dataset.corpus import Corpus
-from vqagen.dataset.views import RowFilter
+from vqagen.dataset.row_filter import RowFilter
 from vqagen.evaluation.binding import Binder, Binding
 from vqagen.evaluation.matching import Sheet, fill_sheet, find_rows
 from vqagen.evaluation.predictions import Predictions, Replies

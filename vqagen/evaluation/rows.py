@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.folder import split_of
+from vqagen.dataset.row_filter import RowFilter
 from vqagen.dataset.schema import integer_id
-from vqagen.dataset.views import RowFilter
 
 MISSING = -1
 _QUESTION_COLUMNS = ["id", "image_id", "question", "answer", "answers", "answer_type", "question_type", "metadata"]

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from vqagen.core.accuracy import MODES, Mode
 from vqagen.core.errors import InputError, unknown
 from vqagen.dataset.corpus import Corpus
-from vqagen.dataset.views import RowFilter, check_view
+from vqagen.dataset.row_filter import RowFilter
+from vqagen.dataset.views import check_view
 from vqagen.evaluation.benchmarks import benchmark_figures
 from vqagen.evaluation.diagnosis import Diagnosis
 from vqagen.evaluation.exam import Exam, Script, set_exam

@@ -58,6 +58,20 @@ def visible_gpus() -> list[str]:
     return [gpu for gpu, problem in problems.items() if not problem]
 
 
+def device_name(device: str) -> str:
+    import torch
+
+    return device if device == "cpu" else f"{device} ({torch.cuda.get_device_name(device)})"
+
+
+def text_model_dtype(device: str) -> str:
+    """Never float16, whose narrow range gives Marian and T5 NaNs. bfloat16 has the range of float32."""
+    import torch
+
+    has_bfloat16 = device != "cpu" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return "bfloat16" if has_bfloat16 else "float32"
+
+
 def move_model(model: Any, name: str, device: Any, dtype: Any = None) -> Any:
     import torch
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError
-from vqagen.dataset.views import open_image
 
 
 def embedded(image_file: bytes, side: int, most_bytes: int) -> str:

@@ -12,15 +12,16 @@ import pyarrow.compute as pc
 
 from vqagen.core.records import NONE
 from vqagen.core.text import wording
-from vqagen.dataset.corpus import Built, of_questions
+from vqagen.dataset.built import Built
+from vqagen.dataset.corpus import of_questions
 from vqagen.dataset.folder import REJECTED
+from vqagen.dataset.schema import Row
 from vqagen.evaluation.score import Scored
 from vqagen.pages import embedded
 
 # At most 2 x (114 + 12 + 16) + 3 x 25 pictures of 24 kB, a third more in base64: 11.5 MB.
 PAIRS, RISKY_PAIRS, FAILURES, SHEETS, SHEET_CELLS, _SIDE, _BYTES = 114, 12, 16, 3, 24, 320, 24_000
 REWRITTEN_QUESTIONS, REJECTS_PER_REASON, _REJECTS_READ = 12, 15, 200_000
-Row = dict[str, Any]
 
 
 def marked(source: str, rewrite: str) -> list[tuple[str, bool]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vqagen.checks.strength import wrapper_warnings
-from vqagen.dataset.corpus import Built
+from vqagen.dataset.built import Built
 from vqagen.dataset.strength import dataset_strength, strength_table
 from vqagen.evaluation.score import Scored
 from vqagen.evaluation.summary import score_tables

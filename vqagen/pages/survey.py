@@ -10,7 +10,7 @@ from vqagen.core.english import content_stems
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import digest
 from vqagen.core.records import NONE
-from vqagen.dataset.corpus import Built
+from vqagen.dataset.built import Built
 from vqagen.pages import embedded, write_page
 
 MOST_SETS, _SIDE, _BYTES = 100, 640, 100_000

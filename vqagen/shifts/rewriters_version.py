@@ -6,7 +6,7 @@ from vqagen.core.hashing import digest, file_digest
 from vqagen.shifts.persona.definitions import built_in_personas
 from vqagen.shifts.persona.embedded_model import BASE, adapter_path
 
-FINGERPRINT_NAME = "the rewriters"
+REWRITERS_FINGERPRINT = "the rewriters"
 # Raise this when a prompt changes, or the way that candidates are written or chosen.
 _METHOD = 2
 

@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from vqagen.checks.strength import is_wrapper, word_distance
+from vqagen.checks.order import Check, text_fault
+from vqagen.checks.strength import is_wrapper, set_distance, word_set
 from vqagen.core.records import Rewrite, Verdict
-from vqagen.core.text import is_unicode, rewrite_defect, tidy, wording
+from vqagen.core.text import is_unicode, tidy, wording
 
 
 class OpenSlots(NamedTuple):
+    """What one text still needs."""
+
     text: str
     shifts: list[str]
     rejected: list[Rewrite]
@@ -25,68 +29,101 @@ class Candidate(NamedTuple):
     """By its writer, if that says."""
 
 
-Propose = Callable[[list[OpenSlots], int], Awaitable[list[list[Candidate]]]]
-Check = Callable[[list[tuple[str, str]]], Awaitable[list[Verdict]]]
+class Offer(NamedTuple):
+    """A candidate, with all that choosing it takes already worked out. That spares the driver, which chooses."""
+
+    candidate: Candidate
+    wording: str
+    words: frozenset[str]
+    is_wrapper: bool
+
+
+Propose = Callable[[list[OpenSlots], int], Awaitable[list[list[Offer]]]]
+
+
+def as_offers(wanted: list[OpenSlots], proposals: list[list[Candidate]]) -> list[list[Offer]]:
+    return [
+        [_as_offer(slots.text, candidate) for candidate in candidates]
+        for slots, candidates in zip(wanted, proposals, strict=True)
+    ]
+
+
+def _as_offer(original: str, candidate: Candidate) -> Offer:
+    text = tidy(candidate.text)
+    defect = candidate.defect or text_fault(original, text)
+    tidied = candidate._replace(text=text if is_unicode(text) else ascii(text), defect=defect)
+    if defect:
+        return Offer(tidied, wording(text), frozenset(), is_wrapper=False)
+    return Offer(tidied, wording(text), word_set(text), is_wrapper(original, text))
 
 
 class _Slots:
     def __init__(self, text: str, shifts: Sequence[str]) -> None:
         self.text, self.open = text, list(shifts)
         self.outcomes: list[Rewrite] = []
-        self._waiting: list[Candidate] = []
-        self._accepted: list[str] = []
+        self._waiting: list[Offer] = []
+        self._accepted: list[Offer] = []
         self._round_trips_seen: set[tuple[str, str]] = set()
 
-    def request(self) -> OpenSlots:
+    def still_wanted(self) -> OpenSlots:
         rejected = [outcome for outcome in self.outcomes if outcome.shift in self.open]
         return OpenSlots(self.text, list(self.open), rejected)
 
-    def offer(self, candidates: list[Candidate]) -> None:
-        for candidate in candidates:
-            text = tidy(candidate.text)
-            if set(candidate.shifts).isdisjoint(self.open):
+    def offer(self, offers: list[Offer]) -> None:
+        for offer in offers:
+            candidate = offer.candidate
+            if not self._has_room_for(candidate.shifts):
                 continue
             if candidate.pivot:
                 # Beams repeat each other all the time; only a new wording counts as a try.
-                if (candidate.pivot, wording(text)) in self._round_trips_seen:
+                if (candidate.pivot, offer.wording) in self._round_trips_seen:
                     continue
-                self._round_trips_seen.add((candidate.pivot, wording(text)))
-            defect = candidate.defect or rewrite_defect(self.text, text)
-            candidate = candidate._replace(text=text if is_unicode(text) else ascii(text))
-            if defect:
-                self.settle(candidate, Verdict(False, 0.0, defect))
+                self._round_trips_seen.add((candidate.pivot, offer.wording))
+            if candidate.defect:
+                self.settle(offer, Verdict(False, 0.0, candidate.defect))
             else:
-                self._waiting.append(candidate)
+                self._waiting.append(offer)
 
-    def next_to_check(self) -> list[Candidate]:
+    def next_to_check(self) -> list[Offer]:
         """For each persona or pivot, its best candidate.
 
         A pivot's slots are filled one by one, so that an earlier one does not depend on which later ones are wanted.
         """
-        rivals: dict[tuple[str, ...], list[Candidate]] = defaultdict(list)
-        for candidate in self._waiting:
-            if not set(candidate.shifts).isdisjoint(self.open):
-                rivals[candidate.shifts].append(candidate)
-        chosen = [max(group, key=self._merit) for group in rivals.values()]
-        for candidate in chosen:
-            self._waiting.remove(candidate)
-        return chosen
+        rivals: dict[tuple[str, ...], list[Offer]] = defaultdict(list)
+        for offer in self._waiting:
+            rivals[offer.candidate.shifts].append(offer)
+        best = {shifts: max(group, key=self._merit) for shifts, group in rivals.items() if self._has_room_for(shifts)}
+        self._waiting = [
+            offer
+            for offer in self._waiting
+            if offer.candidate.shifts in best and offer is not best[offer.candidate.shifts]
+        ]
+        return list(best.values())
 
-    def _merit(self, candidate: Candidate) -> tuple[bool, float]:
-        """A wrapper comes last. Round trips then go by their distance, and a persona's by their likelihood."""
-        is_reworded = not is_wrapper(self.text, candidate.text)
-        if not candidate.pivot:
-            return is_reworded, candidate.likelihood
-        return is_reworded, min(word_distance(candidate.text, other) for other in [self.text, *self._accepted])
-
-    def settle(self, candidate: Candidate, verdict: Verdict) -> None:
+    def settle(self, offer: Offer, verdict: Verdict) -> None:
+        candidate = offer.candidate
         shift = next(shift for shift in self.open if shift in candidate.shifts)
-        is_duplicate = wording(candidate.text) in map(wording, self._accepted)
-        reason = verdict.reason or ("duplicate" if is_duplicate else None)
+        reason = verdict.reason
+        if reason is None and any(offer.wording == accepted.wording for accepted in self._accepted):
+            reason = "duplicate"
         self.outcomes.append(Rewrite(self.text, shift, candidate.text, verdict.score, reason, candidate.pivot))
         if reason is None:
             self.open.remove(shift)
-            self._accepted.append(candidate.text)
+            self._accepted.append(offer)
+
+    def _has_room_for(self, shifts: tuple[str, ...]) -> bool:
+        return any(shift in self.open for shift in shifts)
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return word_set(self.text)
+
+    def _merit(self, offer: Offer) -> tuple[bool, float]:
+        """A wrapper comes last. Round trips then go by their distance, and a persona's by their likelihood."""
+        if not offer.candidate.pivot:
+            return not offer.is_wrapper, offer.candidate.likelihood
+        others = [self._words, *(accepted.words for accepted in self._accepted)]
+        return not offer.is_wrapper, min(set_distance(offer.words, other) for other in others)
 
 
 async def fill_slots(
@@ -98,11 +135,11 @@ async def fill_slots(
         unfilled = [question for question in questions if question.open]
         if not unfilled:
             break
-        proposals = await propose([question.request() for question in unfilled], attempt)
-        for question, candidates in zip(unfilled, proposals, strict=True):
-            question.offer(candidates)
-        while turn := [(question, candidate) for question in unfilled for candidate in question.next_to_check()]:
-            verdicts = await check([(question.text, candidate.text) for question, candidate in turn])
-            for (question, candidate), verdict in zip(turn, verdicts, strict=True):
-                question.settle(candidate, verdict)
+        proposals = await propose([question.still_wanted() for question in unfilled], attempt)
+        for question, offers in zip(unfilled, proposals, strict=True):
+            question.offer(offers)
+        while turn := [(question, offer) for question in unfilled for offer in question.next_to_check()]:
+            verdicts = await check([(question.text, offer.candidate.text) for question, offer in turn])
+            for (question, offer), verdict in zip(turn, verdicts, strict=True):
+                question.settle(offer, verdict)
     return [outcome for question in questions for outcome in question.outcomes]

@@ -1,1 +1,1 @@
-"""The build: plan, then images and questions, then mix. The only package that knows Dask."""
+"""The build: plan, shift, mix. The only package that knows Dask. It names no family of shifts."""

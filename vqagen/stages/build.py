@@ -16,35 +16,31 @@ from vqagen.checks.strength import wrapper_warnings
 from vqagen.core.errors import BuildStopped, InputError, first_line
 from vqagen.core.progress import confirm
 from vqagen.core.recipe import load_recipe
-from vqagen.core.settings import DEFAULT_LLM, EMBEDDED, Recipe, as_list
-from vqagen.dataset.folder import Dataset, Manifest
+from vqagen.core.settings import DEFAULT_LLM, Recipe, as_list
+from vqagen.dataset.folder import FORMAT_VERSION, Dataset
 from vqagen.dataset.lock import in_use, is_being_built
-from vqagen.shifts.registry import select_shifts
+from vqagen.dataset.manifest import Manifest, ShardEntry
+from vqagen.shifts.selection import chosen_families, select_shifts
 from vqagen.sources import open_source
 from vqagen.sources.base import Source
 from vqagen.stages import output
-from vqagen.stages.earlier_parts import MADE_EARLIER, earlier_parts, guard_has_changed, improved_since
-from vqagen.stages.estimate import describe_llm, estimate_disk, estimate_from_published_size, estimate_llm
+from vqagen.stages.earlier_parts import earlier_build, earlier_parts
+from vqagen.stages.estimate import Estimate, describe_llm, estimate_build, estimate_from_published_size, estimate_llm
 from vqagen.stages.fingerprint import (
     changed_inputs,
     changed_photos,
-    changed_settings,
+    changed_request,
     changed_source,
-    refuse_changes,
+    refuse_other_build,
     source_digests,
 )
 from vqagen.stages.job import Job, code_version
-from vqagen.stages.plan import make_plan, saved_outline
-from vqagen.stages.requirements import (
-    Requirements,
-    find_requirements,
-    local_writers,
-    needs_english,
-    uses_llm,
-    with_llm_model,
-)
+from vqagen.stages.plan import make_plan
+from vqagen.stages.plan_files import saved_outline
+from vqagen.stages.requirements import Requirements, find_requirements, needs_english, uses_llm, with_llm_model
+from vqagen.stages.rewriting import pending_rewrites
 from vqagen.stages.run import Run, execute
-from vqagen.stages.schedule import pending_rewrites
+from vqagen.stages.schedule import WorkLeft
 
 Names = str | Sequence[str]
 _SHARDS_IN_PROGRESS = 3
@@ -99,13 +95,13 @@ def build(
     }
     overrides = dict(settings or {}) | {key: value for key, value in flags.items() if value is not None}
     resolved = load_recipe(os.fspath(recipe), overrides)
-    select_shifts(resolved)
+    chosen_families(resolved)  # Unknown shifts, and settings that do not suit them, are refused here.
     if llm_model and resolved.personas.backend == "local" and not resolved.guard.judge:
         raise InputError("--llm-model names an endpoint's model. Add --llm-url, or use --set personas.model=NAME.")
     try:
         opened = open_source(source, None if data is None else os.fspath(data), as_list(split), resolved.source)
         request = _Build(opened, Dataset(out), resolved, limit, strict, overwrite)
-        return request.estimate() if dry_run else request.run(workers, scheduler, yes, progress)
+        return dict(request.estimate() if dry_run else request.run(workers, scheduler, yes, progress))
     except (OSError, sqlite3.Error) as error:
         cause = first_line(error)
         is_full = "No space left" in cause or "disk is full" in cause or "quota exceeded" in cause
@@ -121,30 +117,31 @@ class _Build:
         self._source, self._dataset, self._limit = source, dataset, limit
         self._found = output.existing_build(dataset)
         self._stored = stored = None if overwrite else self._found
-        self._finished = {}
+        self._finished: dict[str, ShardEntry] = {}
         self._asked_recipe = recipe
         if stored:
             if recipe.llm.url and recipe.llm.model == DEFAULT_LLM:
                 # The name may have come from the server, which is asked again if there is work for it.
                 recipe = with_llm_model(recipe, stored["recipe"]["llm"]["model"])
-            refuse_changes(dataset, changed_settings(stored, recipe, source, limit))
+            refuse_other_build(dataset, changed_request(stored, recipe, source, limit))
             self._finished = dataset.finished_shards(stored)
         build_id = stored["build_id"] if stored else uuid.uuid4().hex
-        self._job = Job(build_id, dataset.url, recipe, {}, strict, code_version())
+        format_version = stored["format_version"] if stored else FORMAT_VERSION
+        self._job = Job(build_id, dataset.url, recipe, {}, strict, code_version(), format_version)
 
     def _check_source(self) -> None:
         self._digests = source_digests(self._source)
         if self._stored:
             receipts = self._dataset.receipts(self._stored)
-            refuse_changes(self._dataset, changed_source(self._stored, self._digests))
-            refuse_changes(self._dataset, changed_photos(receipts, self._source))
+            refuse_other_build(self._dataset, changed_source(self._stored, self._digests))
+            refuse_other_build(self._dataset, changed_photos(receipts, self._source))
             if len(self._finished) < len(self._stored["planned_shards"]):
                 # Without its receipt, a shard could not be counted in the new manifest.
                 self._finished = {shard: entry for shard, entry in self._finished.items() if shard in receipts}
 
     def _make_plan(self) -> None:
         # A plan from the time of another guard may be of questions that this one cannot read.
-        may_reuse = self._stored and not guard_has_changed(self._stored)
+        may_reuse = self._stored and not earlier_build(self._stored).has_other_guard
         saved = saved_outline(self._dataset, self._job, self._source, self._finished) if may_reuse else None
         self._plan = None if saved else make_plan(self._source, self._job.recipe, self._limit)
         self._outline = saved or self._plan.outline  # type: ignore[union-attr]
@@ -159,12 +156,12 @@ class _Build:
         if self._job.strict and self._outline.skipped:
             raise InputError(f"Cannot use {self._outline.skipped[0]}. Repair it, or leave out --strict to skip it.")
 
-    def _estimate_rest(self) -> dict[str, Any]:
+    def _estimate_rest(self) -> Estimate:
         recipe, outline = self._job.recipe, self._outline
-        llm = estimate_llm(recipe, [(family, outline.text_batches[batch]) for family, batch in self._rewrites])
-        return estimate_disk(recipe, self._shards, outline.sample_photos) | {"llm": llm, "download_bytes": 0}
+        llm = estimate_llm(recipe, [(key.family, outline.text_batches[key.number]) for key in self._rewrites])
+        return estimate_build(recipe, self._shards, outline.sample_photos, llm)
 
-    def estimate(self) -> dict[str, Any]:
+    def estimate(self) -> Estimate:
         if download := self._source.pending_download:
             return estimate_from_published_size(self._job.recipe, download, self._limit)
         self._check_source()
@@ -175,8 +172,8 @@ class _Build:
         recipe = self._asked_recipe if llm_needed else self._job.recipe
         found = find_requirements(recipe, self._stored, llm_needed, work_is_left)
         if self._stored:
-            refuse_changes(self._dataset, changed_settings(self._stored, found.recipe, self._source, self._limit))
-            refuse_changes(self._dataset, changed_inputs(self._stored, found.recipe, found.digests))
+            refuse_other_build(self._dataset, changed_request(self._stored, found.recipe, self._source, self._limit))
+            refuse_other_build(self._dataset, changed_inputs(self._stored, found.recipe, found.digests))
         return found
 
     def run(self, workers: int | None, scheduler: str | None, yes: bool, progress: bool) -> Manifest:
@@ -208,37 +205,33 @@ class _Build:
             self._check_free_disk(estimate["bytes"])
         if llm_needed and job.recipe.llm.url is None:
             confirm(f"{describe_llm(estimate['llm'])} These are paid calls to {job.recipe.llm.model}.", yes)
-        if job.recipe.personas.model == EMBEDDED and (own := local_writers(job.recipe).chat):
-            log.warning(
-                "The embedded rewriter knows only the built-in personas, so %s writes %s. It is a weak model: "
-                "for a better one, use --set personas.model=NAME_OR_FOLDER, or --llm-url.",
-                job.models["personas.model"].name,
-                ", ".join(own),
-            )
+        for warning in requirements.warnings:
+            log.warning("%s", warning)
         if stored:
             log.info("Resuming: %d of %d shards are finished.", len(self._finished), len(self._outline.shards))
         digests = self._digests | requirements.digests
         manifest = output.new_manifest(job, self._source, self._limit, self._outline, digests)
         if stored:
-            manifest |= self._record_earlier_parts(stored)
-        run = Run(job, manifest, self._found, self._outline, self._plan, self._shards, self._rewrites, llm_needed)
-        self._plan = None
+            self._record_earlier_parts(stored, manifest)
+        left = WorkLeft(self._shards, self._rewrites)
+        run = Run(job, manifest, self._found, self._outline, self._plan, left, llm_needed)
+        self._plan = None  # It may take a gigabyte, which is free again once the run has saved it.
         manifest = execute(run, workers, scheduler, progress)
         for warning in wrapper_warnings(manifest["strength"]):
             log.warning(warning)
         return manifest
 
-    def _record_earlier_parts(self, stored: Manifest) -> Manifest:
+    def _record_earlier_parts(self, stored: Manifest, manifest: Manifest) -> None:
         parts = earlier_parts(self._dataset, stored, self._finished)
-        if parts and (improved := improved_since(stored)):
+        if parts and (improved := earlier_build(stored).improved_since):
             log.warning(
                 "This build was begun with an earlier version of %s. Its finished shards and stored rewrites stay as "
-                "they are, and the rest is made in today's way. %s in manifest.json lists the earlier parts. "
+                "they are, and the rest is made in today's way. made_earlier in manifest.json lists the earlier parts. "
                 "To have all of it made in one way, add --overwrite.",
                 " and ".join(improved),
-                MADE_EARLIER,
             )
-        return {MADE_EARLIER: parts} if parts else {}
+        if parts:
+            manifest["made_earlier"] = parts
 
     def _check_free_disk(self, shard_bytes: int) -> None:
         root = Path(self._dataset.root)

@@ -1,8 +1,7 @@
 """What every task is told about its build, and what a worker keeps between tasks."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,6 +14,8 @@ from vqagen.core.settings import Recipe
 from vqagen.core.storage import file_system
 from vqagen.dataset.folder import WORK, Dataset
 from vqagen.models.hub import ModelRef
+from vqagen.shifts.family import Family
+from vqagen.shifts.selection import Selection, chosen_families, select_shifts
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ class Job(NamedTuple):
     models: dict[str, ModelRef]
     strict: bool
     code_version: str
+    format_version: int
 
     def work(self, name: str) -> str:
         """Work files are filed by build, so that a task left over from an overwritten one can do no harm."""
@@ -40,7 +42,7 @@ def code_version() -> str:
 
 
 _kept: dict[tuple[str, str], Any] = {}
-_keeping, _model_use = threading.RLock(), threading.RLock()
+_keeping = threading.RLock()
 
 
 def once_per_worker(job: Job, name: str, make: Callable[[], T]) -> T:
@@ -52,16 +54,17 @@ def once_per_worker(job: Job, name: str, make: Callable[[], T]) -> T:
         return _kept[job.build_id, name]
 
 
-@contextmanager
-def using_model(job: Job, name: str, load: Callable[[], T]) -> Iterator[T]:
-    """Tokenizers and caches are not thread-safe, so a worker's threads take turns."""
-    import torch
+def families_of(job: Job) -> dict[str, Family]:
+    """The worker's one instance of each, which keeps its models."""
+    return once_per_worker(job, "families", lambda: chosen_families(job.recipe))
 
-    with _model_use:
-        check_version(job)
-        # Sums come out differently on more threads, and rows must not depend on the number of workers.
-        torch.set_num_threads(1)
-        yield once_per_worker(job, name, load)
+
+def family_of(job: Job, name: str) -> Any:
+    return families_of(job)[name]
+
+
+def selection_of(job: Job, split: str) -> Selection:
+    return once_per_worker(job, f"shifts of {split}", lambda: select_shifts(job.recipe, split))
 
 
 def check_version(job: Job) -> None:
@@ -85,7 +88,8 @@ def output_of(job: Job) -> Dataset:
     def check() -> None:
         check_version(job)
         try:
-            if (dataset.find_manifest() or {}).get("build_id") != job.build_id:
+            manifest = dataset.find_manifest()
+            if manifest is None or manifest["build_id"] != job.build_id:
                 raise FileNotFoundError("this build's manifest is not there")
             dataset.write(job.work("probe"), b"")
         except OSError as error:

@@ -1,10 +1,18 @@
 """Mix and match: which image shift meets which question shift, for one question."""
 
+import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from vqagen.core.hashing import derive_seed
-from vqagen.shifts.registry import UNSHIFTED, Selection, Shift
+from vqagen.core.records import UNSHIFTED, Shift
+from vqagen.shifts.selection import Selection, severities_of
+
+
+class ShiftPair(NamedTuple):
+    image: Shift
+    question: Shift
 
 
 def _shuffled(shifts: Sequence[Shift], *seed: object) -> list[Shift]:
@@ -15,30 +23,35 @@ def _shuffled(shifts: Sequence[Shift], *seed: object) -> list[Shift]:
 
 def _spread(shifts: Sequence[Shift], count: int, *seed: object) -> list[Shift]:
     """`count` shifts, used evenly, each round in an order of its own."""
-    rounds = range(-(-count // len(shifts)))
+    rounds = range(math.ceil(count / len(shifts)))
     return [shift for turn in rounds for shift in _shuffled(shifts, *seed, turn)][:count]
 
 
-def pair_shifts(
-    selection: Selection, accepted: Collection[str], seed: int, question_id: str
-) -> list[tuple[Shift, Shift]]:
+def pair_shifts(selection: Selection, accepted: Collection[str], seed: int, question_id: str) -> list[ShiftPair]:
     """A slot whose rewrite is not `accepted` takes the least used one that is, under that one's name."""
     count = max(len(selection.images), len(selection.questions))
     images = _spread(selection.images, count, seed, question_id, "image")
     slots = _spread(selection.questions, count, seed, question_id, "question")
     spares = _shuffled([shift for shift in selection.questions if shift.name in accepted], seed, question_id, "reuse")
-    pairs = [(image, slot) for image, slot in zip(images, slots, strict=True) if slot.name in accepted]
-    uses = Counter(slot for _, slot in pairs)
+    pairs = [ShiftPair(image, slot) for image, slot in zip(images, slots, strict=True) if slot.name in accepted]
+    uses = Counter(pair.question for pair in pairs)
     for image, slot in zip(images, slots, strict=True):
         if slot.name not in accepted:
             spare = min(spares, key=lambda shift: (uses[shift], (image, shift) in pairs), default=UNSHIFTED)
             uses[spare] += 1
-            pairs.append((image, spare))
-    return sorted(pairs, key=lambda pair: selection.images.index(pair[0]))
+            pairs.append(ShiftPair(image, spare))
+    return sorted(pairs, key=lambda pair: selection.images.index(pair.image))
 
 
-def severities_of(shift: Shift, severities: Sequence[int]) -> Sequence[int | None]:
-    return severities if shift.family == "corruption" else [None]
+def parted(pairs: list[ShiftPair], can_meet: Callable[[ShiftPair], bool]) -> list[ShiftPair]:
+    """Without the pairs that cannot meet. A shift that this leaves in no pair stands alone."""
+    kept = list(filter(can_meet, pairs))
+    for pair in pairs if len(kept) < len(pairs) else ():
+        if all(pair.image != other.image for other in kept):
+            kept.append(ShiftPair(pair.image, UNSHIFTED))
+        if all(pair.question != other.question for other in kept):
+            kept.append(ShiftPair(UNSHIFTED, pair.question))
+    return kept
 
 
 def images_per_photo(selection: Selection, severities: Sequence[int]) -> int:

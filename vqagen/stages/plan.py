@@ -1,23 +1,20 @@
-"""Stage 1: cut the source into shards of photos, and its distinct question texts into batches."""
+"""Planning: cutting the source into shards of photos, and its distinct question texts into batches."""
 
 import logging
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+import math
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from vqagen.core.codec import BadPhoto, decode
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import digest
-from vqagen.core.records import Location, Photo, Question, Skipped
+from vqagen.core.records import Location, Photo, Skipped
 from vqagen.core.settings import Recipe
-from vqagen.dataset.folder import Dataset
-from vqagen.shifts.registry import QUESTION_FAMILIES, select_shifts
+from vqagen.shifts.selection import rewriting_families, select_shifts
 from vqagen.sources.base import Source, record_defect, source_id
 from vqagen.sources.photos import read_photo
-from vqagen.stages.job import Job
 from vqagen.stages.pairing import rows_per_question
 
 _SAMPLE_PHOTOS = 24
@@ -111,6 +108,11 @@ def _usable_photos(source: Source, split: str, limit: int | None) -> tuple[list[
     return usable, skipped
 
 
+def _described(batch: dict[str, list[str]]) -> TextBatch:
+    splits = {split for splits in batch.values() for split in splits}
+    return TextBatch(texts=len(batch), characters=sum(map(len, batch)), splits=sorted(splits))
+
+
 def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
     shards, skipped = [], []
     photos_by_shard: dict[str, list[Photo]] = {}
@@ -122,14 +124,15 @@ def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
         if text not in batch_of:
             if not batches or len(batches[-1]) == recipe.rewrites.batch_texts:
                 batches.append({})
-            batch_of[text], batches[-1][text] = len(batches) - 1, []
+            batch_of[text] = len(batches) - 1
+            batches[-1][text] = []
         if split not in (splits := batches[batch_of[text]][text]):
             splits.append(split)
         return batch_of[text]
 
     for split in source.splits:
         selection = select_shifts(recipe, split)
-        rewritten = any(selection.names(family) for family in QUESTION_FAMILIES)
+        rewritten = bool(rewriting_families(recipe, split))
         photos, unusable = _usable_photos(source, split, limit)
         skipped += unusable
         for number, start in enumerate(range(0, len(photos), recipe.output.shard_images)):
@@ -146,51 +149,10 @@ def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
     present = [photo.location for photo in photos if photo.location]
     outline = Outline(
         shards=shards,
-        text_batches=[TextBatch(len(b), sum(map(len, b)), sorted(set().union(*b.values()))) for b in batches],
+        text_batches=list(map(_described, batches)),
         questions=sum(len(photo.questions) for photo in photos),
         skipped=skipped,
-        sample_photos=list(islice(present, 0, None, -(-len(present) // _SAMPLE_PHOTOS))),
+        sample_photos=list(islice(present, 0, None, math.ceil(len(present) / _SAMPLE_PHOTOS))),
         photos_digest=photos_digest(source),
     )
     return Plan(outline, photos_by_shard, batches)
-
-
-def shard_plan_file(job: Job, shard: str) -> str:
-    return job.work(f"plan/{shard}.json")
-
-
-def _texts_file(job: Job, batch: int) -> str:
-    return job.work(f"plan/texts_{batch:05d}.json")
-
-
-def save_plan(dataset: Dataset, job: Job, plan: Plan, finished: Collection[str]) -> None:
-    # Images made under an earlier plan may be of photos that have changed since.
-    dataset.remove(job.work("outline.json"))
-    dataset.remove_tree(job.work("images"))
-    pending = [shard for shard in plan.outline.shards if shard.name not in finished]
-    files: dict[str, Any] = {shard_plan_file(job, shard.name): plan.photos[shard.name] for shard in pending}
-    files |= {_texts_file(job, batch): plan.texts[batch] for shard in pending for batch in shard.text_batches}
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(dataset.write_json, files, files.values()))
-    dataset.write_json(job.work("outline.json"), plan.outline.model_dump())
-
-
-def saved_outline(dataset: Dataset, job: Job, source: Source, finished: Collection[str]) -> Outline | None:
-    """The earlier run's outline, if its plan still covers all that is left to do."""
-    if not dataset.exists(job.work("outline.json")):
-        return None
-    outline = Outline.model_validate(dataset.read_json(job.work("outline.json")))
-    planned = dataset.sizes(job.work("plan"))
-    covered = all(shard.name in finished or f"{shard.name}.json" in planned for shard in outline.shards)
-    return outline if covered and outline.photos_digest == photos_digest(source) else None
-
-
-def read_photos(dataset: Dataset, job: Job, shard: str) -> list[Photo]:
-    return [
-        Photo(image_id, file_name, location and Location(*location), [Question(*fields) for fields in questions])
-        for image_id, file_name, location, questions in dataset.read_json(shard_plan_file(job, shard))
-    ]
-
-
-def read_texts(dataset: Dataset, job: Job, batch: int) -> dict[str, list[str]]:
-    return dataset.read_json(_texts_file(job, batch))

@@ -3,31 +3,36 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from vqagen.core.progress import Progress, show_progress
-from vqagen.dataset.folder import Dataset, Manifest
+from vqagen.dataset.folder import Dataset
 from vqagen.dataset.inspection import progress_file
 from vqagen.dataset.lock import in_use, locked
+from vqagen.dataset.manifest import LLMUsage, Manifest
+from vqagen.dataset.placements import mixing_warnings, placement_files, read_placements
 from vqagen.models.devices import visible_gpus
 from vqagen.models.llm.store import open_store
-from vqagen.shifts.persona import embedded_model
-from vqagen.shifts.registry import select_shifts
+from vqagen.shifts.family import PhotoFamily
+from vqagen.shifts.selection import chosen_families
 from vqagen.stages import output
-from vqagen.stages.cluster import Cluster, ClusterRequest, dask_silenced, open_cluster
-from vqagen.stages.images import check_styles
+from vqagen.stages.cluster import Cluster
+from vqagen.stages.connection import ClusterRequest, dask_silenced, open_cluster
 from vqagen.stages.job import Job, check_output, check_reach
 from vqagen.stages.local_workers import default_worker_count
-from vqagen.stages.plan import Outline, Plan, ShardPlan, save_plan
-from vqagen.stages.questions import QuestionStage
+from vqagen.stages.plan import Outline, Plan
+from vqagen.stages.plan_files import save_plan
 from vqagen.stages.requirements import uses_llm
-from vqagen.stages.rewriting_tasks import check_model
-from vqagen.stages.schedule import Schedule
-from vqagen.stages.together import together
+from vqagen.stages.rewriting import Rewriting
+from vqagen.stages.schedule import Schedule, WorkLeft
+from vqagen.stages.seal import seal
+from vqagen.stages.together import is_set_within, together
+from vqagen.stages.worker_models import GUARD, try_models
 
 if TYPE_CHECKING:
     from vqagen.models.llm.chat import Chat
@@ -38,34 +43,32 @@ log = logging.getLogger("vqagen")
 
 @dataclass
 class Run:
+    """One sitting of a build. A build that is resumed has several."""
+
     job: Job
     manifest: Manifest
     found: Manifest | None
     """What the output held beforehand: this build's earlier manifest, or that of one to overwrite."""
     outline: Outline
     unsaved_plan: Plan | None
-    shards: list[ShardPlan]
-    rewrites: dict[tuple[str, int], int]
+    left: WorkLeft
     llm_needed: bool
 
-    @property
-    def local_models(self) -> list[str]:
-        """Those that the remaining work loads."""
-        families, models = {family for family, _ in self.rewrites}, self.job.models
-        needed = {
-            "styles": bool(self.shards and select_shifts(self.job.recipe).names("style")),
-            "translator": "translation" in families,
-            "rewriter": "persona" in families and embedded_model.ROLE in models,
-            "personas": "persona" in families and "personas.model" in models,
-            "guard": bool(families) and self.job.recipe.guard.enabled,
-        }
-        return [name for name, is_needed in needed.items() if is_needed]
+    @cached_property
+    def model_users(self) -> list[str]:
+        """The families, and the guard, whose models the remaining work loads."""
+        rewriting = {key.family for key in self.left.rewrites}
+        names = [
+            name
+            for name, family in chosen_families(self.job.recipe).items()
+            if family.uses_device and (self.left.shards if isinstance(family, PhotoFamily) else name in rewriting)
+        ]
+        return [*names, GUARD] if rewriting and self.job.recipe.guard.enabled else names
 
 
 def execute(run: Run, workers: int | None, scheduler: str | None, progress: bool) -> Manifest:
-    models = run.local_models
-    count = workers or default_worker_count(bool(models), sum(shard.photos for shard in run.shards))
-    gpus = visible_gpus() if scheduler is None and models else []
+    count = workers or default_worker_count(bool(run.model_users), sum(shard.photos for shard in run.left.shards))
+    gpus = visible_gpus() if scheduler is None and run.model_users else []
     with dask_silenced():
         return _in_own_loop(_execute(run, ClusterRequest(scheduler, count, gpus), progress))
 
@@ -105,60 +108,72 @@ async def _execute(run: Run, request: ClusterRequest, progress: bool) -> Manifes
         # Entered first so as to be released last, once no worker is writing a shard.
         lock = await stack.enter_async_context(AsyncExitStack())
         cluster = await stack.enter_async_context(open_cluster(request, job.recipe.cluster.worker_wait_seconds))
-        questions = QuestionStage(job, run.manifest["splits"], cluster, chat)
-        lock_checks = []
+        rewriting = Rewriting(job, run.manifest["splits"], cluster, chat)
+        lock_checks: list[Callable[[], bool]] = []
+        done = asyncio.Event()
 
         async def work() -> None:
             await cluster.on_every_worker(check_reach, job, run.outline.sample_photos[0])
             await _try_models(run, cluster)
-            await questions.check_llm()
+            await rewriting.check_endpoint()
             lock_checks.append(lock.enter_context(locked(dataset)))
             await asyncio.to_thread(_claim, dataset, run)
             await cluster.on_every_worker(check_output, job)
             with show_progress(progress) as display:
-                await together(follow_schedule(display), _share_progress(dataset, job, display, until=done))
+                await together(follow_schedule(display), _keep_informed(dataset, job, display, until=done))
 
         async def follow_schedule(display: Progress) -> None:
-            await Schedule(job, run.outline, run.shards, run.rewrites, cluster, questions).run(display)
+            await Schedule(job, run.outline, run.left, cluster, rewriting, display).run()
             done.set()
 
-        done = asyncio.Event()
-        await together(work(), cluster.watch(until=done, lock_is_held=lambda: all(held() for held in lock_checks)))
-        return await asyncio.to_thread(output.finish, dataset, job, run.manifest, run.outline, _llm_usage(job))
+        await together(work(), cluster.roster.watch(done, lock_is_held=lambda: all(held() for held in lock_checks)))
+        return await asyncio.to_thread(seal, dataset, job, run.manifest, run.outline, _llm_usage(job))
 
 
-async def _share_progress(dataset: Dataset, job: Job, progress: Progress, until: asyncio.Event) -> None:
-    """For `vqagen status`, which would otherwise have nothing to tell before the first shard."""
-    shared = None
-    while not until.is_set():
-        if (stages := progress.stages()) != shared:
+async def _keep_informed(dataset: Dataset, job: Job, progress: Progress, until: asyncio.Event) -> None:
+    """Stores the progress for `vqagen status`, and warns as soon as a model has run in two ways."""
+    shared_stages = None
+    known_files: set[str] = set()
+    warned: set[str] = set()
+    is_last = False
+    while True:
+        if (stages := progress.stages()) != shared_stages:
             await asyncio.to_thread(dataset.write_json, progress_file(job.build_id), stages)
-            shared = stages
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_SECONDS_BETWEEN_SHARING):
-                await until.wait()
+            shared_stages = stages
+        if (files := set(await asyncio.to_thread(placement_files, dataset))) != known_files:
+            for warning in mixing_warnings(await asyncio.to_thread(read_placements, dataset)):
+                if warning not in warned:
+                    log.warning("%s To have one way, build again on one kind of worker, with --overwrite.", warning)
+                    warned.add(warning)
+            known_files = files
+        if is_last:
+            return
+        is_last = await is_set_within(until, _SECONDS_BETWEEN_SHARING)
 
 
-def _llm_usage(job: Job) -> dict[str, Any] | None:
+def _llm_usage(job: Job) -> LLMUsage | None:
     """What all the runs of this build have asked for, as far as this machine's cache knows."""
     if not uses_llm(job.recipe):
         return None
     with closing(open_store()) as store:
-        return {"model": job.recipe.llm.model, **store.usage(job.build_id)._asdict()}
+        usage = store.usage(job.build_id)
+    return LLMUsage(
+        model=job.recipe.llm.model,
+        requests=usage.requests,
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+    )
 
 
 async def _try_models(run: Run, cluster: Cluster) -> None:
     async def load(name: str) -> None:
-        if name == "styles":
-            device = await cluster.run(check_styles, run.job, model=True)
-        else:
-            device = await cluster.run(check_model, run.job, name, model=True)
-        if cluster.has_gpus and device == "cpu":
+        device = await cluster.run(try_models, run.job, name, on_gpu=True)
+        if cluster.roster.has_gpus and device == "cpu":
             log.warning("A GPU worker's PyTorch cannot use a GPU, so the %s model runs on its CPU.", name)
 
-    if run.local_models:
-        log.info("Loading models: %s.", ", ".join(run.local_models))
-    await together(*map(load, run.local_models))
+    if run.model_users:
+        log.info("Loading models: %s.", ", ".join(run.model_users))
+    await together(*map(load, run.model_users))
 
 
 def _claim(dataset: Dataset, run: Run) -> None:
@@ -166,7 +181,7 @@ def _claim(dataset: Dataset, run: Run) -> None:
         raise in_use(dataset)
     if run.found and run.found["build_id"] != run.job.build_id:
         output.erase(dataset, run.found)
-    finished = {shard.name for shard in run.outline.shards} - {shard.name for shard in run.shards}
+    finished = {shard.name for shard in run.outline.shards} - {shard.name for shard in run.left.shards}
     output.begin(dataset, run.job, run.manifest, finished)
     if run.unsaved_plan:
         save_plan(dataset, run.job, run.unsaved_plan, finished)

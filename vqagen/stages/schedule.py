@@ -1,137 +1,129 @@
-"""The order of work. Shards go through in a window, so that tasks and work files stay few."""
+"""The order of work. Each family goes through the shards at its own pace, and a shard is mixed once it has them all.
+
+So a slow endpoint or a busy GPU holds up no other family. Where families share workers, earlier shards go first.
+"""
 
 import asyncio
-from collections.abc import Callable, Iterable
 from functools import partial
+from typing import NamedTuple
 
 from vqagen.core.errors import BuildStopped
 from vqagen.core.progress import Progress
-from vqagen.dataset.folder import REWRITES, Dataset, rewrites_file
-from vqagen.shifts.registry import QUESTION_FAMILIES, select_shifts
-from vqagen.stages.cluster import Cluster, WorkerDied
-from vqagen.stages.images import ImageTask, bundle_name, families_for, record_bad_photo, reusable_bundles, shift_photos
+from vqagen.shifts.family import Family, PhotoFamily
+from vqagen.shifts.selection import chosen_families, photo_families, select_shifts
+from vqagen.stages.cluster import MIXING, Cluster, WorkerDied
 from vqagen.stages.job import Job
 from vqagen.stages.mix import mix_shard
-from vqagen.stages.plan import Outline, ShardPlan, read_photos
-from vqagen.stages.questions import QuestionStage
-from vqagen.stages.together import Work, together
+from vqagen.stages.photo_work import PhotoWork
+from vqagen.stages.plan import Outline, ShardPlan
+from vqagen.stages.rewriting import BatchKey, Rewriting
+from vqagen.stages.together import Work, in_window, together
 
-PHOTOS_PER_TASK = 8
+# A task costs the driver a few milliseconds, so large builds take many photos in each. Small ones must still spread.
+_FEWEST_PHOTOS_PER_TASK, _MOST_PHOTOS_PER_TASK = 8, 50
+_TASKS_FOR_EACH_THREAD = 8
 _TEXTS_IN_OPEN_BATCHES = 50_000
+_MIX = "mix"
 
 
-async def _windowed(work: Iterable[Work], size: Callable[[], int]) -> None:
-    active: set[asyncio.Task[None]] = set()
-
-    async def until_fewer_than(limit: Callable[[], int]) -> None:
-        while len(active) >= limit():
-            for task in (await asyncio.wait(active, timeout=1, return_when=asyncio.FIRST_COMPLETED))[0]:
-                active.remove(task)
-                task.result()
-
-    try:
-        for item in work:
-            active.add(asyncio.create_task(item))
-            await until_fewer_than(size)
-        await until_fewer_than(lambda: 1)
-    finally:
-        for task in active:
-            task.cancel()
-        await asyncio.gather(*active, return_exceptions=True)
-
-
-def pending_rewrites(resumed: Dataset | None, job: Job, shards: list[ShardPlan]) -> dict[tuple[str, int], int]:
-    """Each (family, batch) still to make, with the position of the first shard that needs it."""
-    done = {f"{REWRITES}/{name}" for name in resumed.sizes(REWRITES)} if resumed else set()
-    selections = {split: select_shifts(job.recipe, split) for split in {shard.split for shard in shards}}
-    needed: dict[tuple[str, int], int] = {}
-    for position, shard in enumerate(shards):
-        for family in filter(selections[shard.split].names, QUESTION_FAMILIES):
-            for batch in shard.text_batches:
-                needed.setdefault((family, batch), position)
-    return {key: position for key, position in needed.items() if rewrites_file(*key) not in done}
+class WorkLeft(NamedTuple):
+    shards: list[ShardPlan]
+    rewrites: dict[BatchKey, int]
+    """With the position of the first shard that needs each."""
 
 
 class Schedule:
     def __init__(
-        self,
-        job: Job,
-        outline: Outline,
-        shards: list[ShardPlan],
-        rewrites: dict[tuple[str, int], int],
-        cluster: Cluster,
-        questions: QuestionStage,
+        self, job: Job, outline: Outline, left: WorkLeft, cluster: Cluster, rewriting: Rewriting, progress: Progress
     ) -> None:
-        self._job, self._outline, self._shards = job, outline, shards
-        self._cluster, self._questions, self._dataset = cluster, questions, Dataset(job.out)
-        self._families = {split: families_for(job, split) for split in {shard.split for shard in shards}}
-        self._rewrites = rewrites
-        self._rewritten = {key: asyncio.Event() for key in self._rewrites}
+        self._job, self._outline, self._left = job, outline, left
+        self._cluster, self._rewriting, self._progress = cluster, rewriting, progress
+        self._families = chosen_families(job.recipe)
+        self._photo_families = {
+            split: photo_families(self._families, select_shifts(job.recipe, split))
+            for split in {shard.split for shard in left.shards}
+        }
+        self._photos = sum(shard.photos for shard in left.shards)
+        self._shifted = {
+            (name, shard.name): asyncio.Event() for shard in left.shards for name in self._photo_families[shard.split]
+        }
+        self._rewritten = {key: asyncio.Event() for key in left.rewrites}
         self._abandoned: list[str] = []
 
-    async def run(self, progress: Progress) -> None:
-        self._progress, recipe = progress, self._job.recipe
-        for shard in self._shards:
-            for family in self._families[shard.split]:
-                progress.expect("images" if family == "corruption" else "styles", shard.photos, "photos")
-        for family, batch in self._rewrites:
-            progress.expect(f"{family}s", self._outline.text_batches[batch].texts, "questions")
-        progress.expect("mix", len(self._shards), "shards")
-
-        def shard_window() -> int:
-            return 2 + 2 * self._cluster.threads * PHOTOS_PER_TASK // recipe.output.shard_images
-
-        def text_window() -> int:
-            llm_texts = _TEXTS_IN_OPEN_BATCHES if recipe.llm.batch else 2 * recipe.llm.concurrency
-            return 1 + self._cluster.threads + llm_texts // recipe.rewrites.batch_texts
-
-        def rewrites_of(family: str) -> Iterable[Work]:
-            return (self._rewrite(family, batch) for of, batch in self._rewrites if of == family)
-
-        await together(
-            *(_windowed(rewrites_of(family), text_window) for family in QUESTION_FAMILIES),
-            _windowed((self._make_shard(shard, position) for position, shard in enumerate(self._shards)), shard_window),
-        )
+    async def run(self) -> None:
+        lanes = [
+            self._photo_lane(family) if isinstance(family, PhotoFamily) else self._text_lane(family)
+            for family in self._families.values()
+        ]
+        self._progress.expect(_MIX, len(self._left.shards), "shards")
+        mixing = in_window(map(self._mix, self._left.shards), lambda: 2 + self._threads)
+        await together(*lanes, mixing)
         if self._abandoned:
             raise BuildStopped(f"Writing {', '.join(self._abandoned)} kept killing workers. Give them more memory.")
 
-    async def _rewrite(self, family: str, batch: int) -> None:
-        advance = partial(self._progress.advance, f"{family}s")
-        await self._questions.rewrite_batch(family, batch, 2 * self._rewrites[family, batch], advance)
-        self._rewritten[family, batch].set()
+    @property
+    def _threads(self) -> int:
+        return self._cluster.roster.threads
 
-    async def _make_shard(self, shard: ShardPlan, position: int) -> None:
-        photos = await asyncio.to_thread(read_photos, self._dataset, self._job, shard.name)
-        made = await asyncio.to_thread(reusable_bundles, self._dataset, self._job, shard.name, photos)
-        tasks = []
-        for family in self._families[shard.split]:
-            left = [
-                (at, p._replace(questions=[])) for at, p in enumerate(photos) if bundle_name(at, family) not in made
-            ]
-            self._advance_photos(family, len(photos) - len(left))
-            starts = range(0, len(left), PHOTOS_PER_TASK)
-            tasks += [ImageTask(shard.name, family, dict(left[start : start + PHOTOS_PER_TASK])) for start in starts]
-        await together(*(self._shift(task, 2 * position + 1) for task in tasks))
-        for key in ((family, batch) for family in QUESTION_FAMILIES for batch in shard.text_batches):
-            if key in self._rewritten:
-                await self._rewritten[key].wait()
+    def _text_lane(self, family: Family) -> Work:
+        keys = [key for key in self._left.rewrites if key.family == family.name]
+        if keys:
+            texts = sum(self._outline.text_batches[key.number].texts for key in keys)
+            self._progress.expect(family.progress_name, texts, "questions")
+        recipe = self._job.recipe
+        texts_at_endpoint = _TEXTS_IN_OPEN_BATCHES if recipe.llm.batch else 2 * recipe.llm.concurrency
+        batches_at_endpoint = texts_at_endpoint // recipe.rewrites.batch_texts
+        return in_window((self._rewrite(family, key) for key in keys), lambda: 1 + self._threads + batches_at_endpoint)
+
+    async def _rewrite(self, family: Family, key: BatchKey) -> None:
+        advance = partial(self._progress.advance, family.progress_name)
+        await self._rewriting.rewrite_batch(key, 2 * self._left.rewrites[key], advance)
+        self._rewritten[key].set()
+
+    def _photo_lane(self, family: PhotoFamily) -> Work:
+        shards = {at: shard for at, shard in enumerate(self._left.shards) if (family.name, shard.name) in self._shifted}
+        if shards:
+            self._progress.expect(family.progress_name, sum(shard.photos for shard in shards.values()), "photos")
+
+        def window() -> int:
+            tasks = 2 * self._threads + self._cluster.roster.ready_for_gpus.capacity
+            return 2 + tasks * self._photos_per_task(family) // self._job.recipe.output.shard_images
+
+        # A shard's texts take longest, so they go before its photos.
+        return in_window((self._shift_shard(family, shard, 2 * at + 1) for at, shard in shards.items()), window)
+
+    def _photos_per_task(self, family: PhotoFamily) -> int:
+        if family.uses_device:
+            return family.batch_size
+        even_share = self._photos // max(1, self._threads * _TASKS_FOR_EACH_THREAD)
+        return min(max(even_share, _FEWEST_PHOTOS_PER_TASK), _MOST_PHOTOS_PER_TASK)
+
+    async def _shift_shard(self, family: PhotoFamily, shard: ShardPlan, priority: int) -> None:
+        positions, size = range(shard.photos), self._photos_per_task(family)
+        await together(*(self._shift(family, shard, positions[at : at + size], priority) for at in positions[::size]))
+        self._shifted[family.name, shard.name].set()
+
+    async def _shift(self, family: PhotoFamily, shard: ShardPlan, positions: range, priority: int) -> None:
+        work = PhotoWork(self._job, shard.name, family, positions)
         try:
-            await self._cluster.run(mix_shard, self._job, shard, priority=-1, publishes=True)
+            await self._cluster.run_steps(work, priority, retry_alone=len(positions) == 1)
+        except WorkerDied:
+            if len(positions) > 1:
+                for position in positions:
+                    await self._shift(family, shard, range(position, position + 1), priority)
+                return
+            await asyncio.to_thread(work.skip, positions.start, "it killed each worker that tried it")
+        self._progress.advance(family.progress_name, len(positions))
+
+    async def _mix(self, shard: ShardPlan) -> None:
+        for name in self._families:
+            if (name, shard.name) in self._shifted:
+                await self._shifted[name, shard.name].wait()
+            for number in shard.text_batches:
+                if BatchKey(name, number) in self._rewritten:
+                    await self._rewritten[BatchKey(name, number)].wait()
+        try:
+            await self._cluster.run(mix_shard, self._job, shard, priority=MIXING, publishes=True)
         except WorkerDied:
             self._abandoned.append(shard.name)
-        self._progress.advance("mix", 1)
-
-    async def _shift(self, task: ImageTask, priority: int) -> None:
-        single, model = len(task.photos) == 1, task.family == "style"
-        try:
-            await self._cluster.run(shift_photos, self._job, task, model=model, priority=priority, retry_alone=single)
-        except WorkerDied:
-            if not single:
-                for position, photo in task.photos.items():
-                    await self._shift(task._replace(photos={position: photo}), priority)
-                return
-            await asyncio.to_thread(record_bad_photo, self._job, task, "it killed each worker that tried it")
-        self._advance_photos(task.family, len(task.photos))
-
-    def _advance_photos(self, family: str, count: int) -> None:
-        self._progress.advance("images" if family == "corruption" else "styles", count)
+        self._progress.advance(_MIX, 1)

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from vqagen.core.errors import InputError
-from vqagen.dataset.corpus import Built, Corpus, Subset, open_corpus
-from vqagen.dataset.views import RowFilter
+from vqagen.dataset.built import Built
+from vqagen.dataset.corpus import Corpus, Subset
+from vqagen.dataset.opening import open_corpus
+from vqagen.dataset.row_filter import RowFilter
 from vqagen.evaluation.robustness import VIEW_ORDER
 
 

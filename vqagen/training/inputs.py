@@ -14,9 +14,9 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError, first_line
 from vqagen.core.hashing import content_digest
-from vqagen.dataset.views import open_image
 from vqagen.training.interface import Embedded
 
 PAD, UNKNOWN, FIRST, LAST, MASK = SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from vqagen.core.errors import InputError, unknown
+from vqagen.dataset.built import Built
 from vqagen.dataset.exports.json_layouts import write_llava, write_vqa
 from vqagen.dataset.exports.lmms_eval import write_lmms_eval
 from vqagen.dataset.exports.staging import staged_folder
 from vqagen.dataset.exports.stream import Export
 from vqagen.dataset.exports.webdataset import write_webdataset
-from vqagen.dataset.folder import open_shards
-from vqagen.dataset.views import RowFilter, check_view
+from vqagen.dataset.row_filter import RowFilter
+from vqagen.dataset.views import check_view
 
 FORMATS = {"webdataset": write_webdataset, "vqa": write_vqa, "llava": write_llava, "lmms-eval": write_lmms_eval}
 
@@ -20,11 +21,11 @@ def export(
     """Returns the rows written in each split. The folder appears only once it is whole."""
     if format_name not in FORMATS:
         raise unknown("format", format_name, FORMATS)
-    dataset, manifest, shards = open_shards(out, split, allow_incomplete)
-    wanted.check(manifest)
+    built = Built(out, split, allow_incomplete, may_be_empty=True)
+    wanted.check(built.manifest)
     target = target.resolve()
     with staged_folder(target) as folder:
-        job = Export(dataset, manifest, list(shards), check_view(view), wanted, folder, target)
+        job = Export(built, check_view(view), wanted, folder, target)
         if not job.counts:
             raise InputError(f"The {view} view of {out} has no such rows. Choose another --view, or other shifts.")
         FORMATS[format_name](job)

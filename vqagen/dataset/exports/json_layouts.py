@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from vqagen.core.codec import extension
-from vqagen.dataset.exports.stream import Export, Row
-from vqagen.dataset.views import SHIFT_COLUMNS
+from vqagen.dataset.exports.stream import Export
+from vqagen.dataset.schema import SHIFT_COLUMNS, Row
 from vqagen.models.prompts import SHORT_ANSWER
 from vqagen.sources.published import coco_file
 
@@ -60,8 +60,8 @@ def write_vqa(job: Export) -> None:
     for split in job.counts:
         name = split if _NO_OTHER_NAME.get(split) in job.counts else _COCO_NAMES.get(split, split)
         header = {
-            "info": {"description": f"The {job.view} view of {job.manifest['source']['name']}, shifted by vqagen"},
-            "license": {"name": job.manifest["source"]["credit"]},
+            "info": {"description": f"The {job.view} view of {job.source['name']}, shifted by vqagen"},
+            "license": {"name": job.source["credit"]},
             "task_type": "Open-Ended",
             "data_type": "mscoco",
             "data_subtype": name,

@@ -11,8 +11,7 @@ import pyarrow.parquet as pq
 from vqagen.core import accuracy
 from vqagen.core.paths import shipped
 from vqagen.dataset.exports.stream import Export
-from vqagen.dataset.schema import IMAGE, SCHEMA
-from vqagen.dataset.views import TEXT_COLUMNS
+from vqagen.dataset.schema import IMAGE, SCHEMA, TEXT_COLUMNS
 from vqagen.dataset.writer import GROUP_ROWS
 from vqagen.models.prompts import MAX_ANSWER_TOKENS, SHORT_ANSWER
 

@@ -5,21 +5,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from vqagen.core.progress import track
-from vqagen.dataset.folder import Dataset, Manifest, split_of
-from vqagen.dataset.schema import integer_id
-from vqagen.dataset.views import RowFilter, read_view, with_image_files
-
-Row = dict[str, Any]
+from vqagen.dataset.built import Built
+from vqagen.dataset.folder import split_of
+from vqagen.dataset.manifest import SourceCredit
+from vqagen.dataset.row_filter import RowFilter
+from vqagen.dataset.schema import Row, integer_id
 
 
 @dataclass
 class Export:
-    dataset: Dataset
-    manifest: Manifest
-    shards: list[str]
+    built: Built
     view: str
     wanted: RowFilter
     folder: Path
@@ -27,11 +24,15 @@ class Export:
     target: Path
     """Where the folder will end up."""
 
+    @property
+    def source(self) -> SourceCredit:
+        return self.built.manifest["source"]
+
     @cached_property
     def counts(self) -> dict[str, int]:
         counts = Counter[str]()
-        for shard in self.shards:
-            counts[split_of(shard)] += len(self.wanted.apply(read_view(self.dataset, shard, self.view, [])))
+        for part in self.built.parts:
+            counts[split_of(part)] += self.built.count(part, self.view, self.wanted)
         return dict(+counts)
 
     def rows(self, split: str) -> Iterator[Row]:
@@ -39,9 +40,9 @@ class Export:
         return track(self._rows(split), split, self.counts[split], "rows")
 
     def _rows(self, split: str) -> Iterator[Row]:
-        for number, shard in enumerate(self.manifest["planned_shards"]):
-            if split_of(shard) == split and shard in self.shards:
-                table = self.wanted.apply(read_view(self.dataset, shard, self.view))
-                for row in with_image_files(self.dataset, shard, self.view, table):
+        for number, part in enumerate(self.built.planned_parts):
+            if split_of(part) == split and part in self.built.parts:
+                table = self.wanted.apply(self.built.rows(part, self.view))
+                for row in self.built.with_images(part, self.view, table):
                     place = row.pop("row")
                     yield row | {"integer_id": integer_id(self.view, number, place)}

@@ -10,9 +10,8 @@ from itertools import count
 import pyarrow as pa
 
 from vqagen.core.codec import extension
-from vqagen.dataset.exports.stream import Export, Row
-from vqagen.dataset.schema import SCHEMA, dotless
-from vqagen.dataset.views import TEXT_COLUMNS
+from vqagen.dataset.exports.stream import Export
+from vqagen.dataset.schema import SCHEMA, TEXT_COLUMNS, Row, dotless
 
 SHARD_BYTES = 500_000_000
 
@@ -53,5 +52,5 @@ def _card(job: Export, suffix: str) -> str:
     config = {"config_name": "default", "description": uuid.uuid4().hex, "data_files": files}
     header = {"configs": [config], "dataset_info": {"features": features}}
     lines = [f"{key}: {json.dumps(value)}" for key, value in header.items()]
-    about = f"The {job.view} view of {job.manifest['source']['name']}, shifted by vqagen."
-    return "\n".join(["---", *lines, "---", "", about, "", job.manifest["source"]["credit"], ""])
+    about = f"The {job.view} view of {job.source['name']}, shifted by vqagen."
+    return "\n".join(["---", *lines, "---", "", about, "", job.source["credit"], ""])

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError, first_line
 from vqagen.core.paths import is_trained_model
 from vqagen.core.settings import LLMSettings
 from vqagen.core.user_code import code_digests, names_python_object, python_object, watch_imports
-from vqagen.dataset.views import open_image
 from vqagen.models.hub import find_model
 from vqagen.models.prompts import MAX_ANSWER_TOKENS
 from vqagen.models.replies import Answer, read_reply

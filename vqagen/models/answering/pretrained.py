@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from PIL import Image
 
+from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError
-from vqagen.dataset.views import open_image
 from vqagen.models.answering.interface import Generation, Model, row_by_row_on_error
 from vqagen.models.devices import best_device
 from vqagen.models.hub import ModelRef, load_model, load_processor

@@ -61,6 +61,7 @@ class _PackedSequences:
 
 class LocalPersonas:
     batch_size = 32
+    precision = "float32"
 
     def __init__(self, ref: ModelRef, personas: Mapping[str, Persona], temperature: float, device: str) -> None:
         self.tokenizer, self.model = load_tokenizer(ref), load_model("AutoModelForCausalLM", ref, device)

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
 from vqagen.core.text import tidy
-from vqagen.models.devices import move_model
+from vqagen.models.devices import move_model, text_model_dtype
 from vqagen.models.hub import ModelRef, load_model, load_tokenizer
 from vqagen.models.int8 import has_int8, quantize
 from vqagen.models.low_rank import merge_adapter, read_adapter
-from vqagen.shifts.persona.embedded_model import adapter_path, rewriter_prompt
+from vqagen.shifts.persona.embedded_model import Order, adapter_path, rewriter_prompt
 from vqagen.shifts.slots import Candidate
 
 _BATCH_SIZE = {"cpu": 128, "cuda": 1024}
@@ -27,15 +27,6 @@ _LEAST_SHARE_LATER = 0.6
 _LEAST_LIKELIHOOD = 0.11
 # Many openings are right, so an unlikely one counts for less than an unlikely word later on.
 _OPENING_WEIGHT = 1 / 3
-
-
-class Order(NamedTuple):
-    """One rewrite to write."""
-
-    persona: str
-    question: str
-    seed: int
-    attempt: int = 0
 
 
 @dataclass
@@ -54,8 +45,11 @@ class EmbeddedPersonas:
         self._tokenizer, self._temperature = load_tokenizer(base), temperature
         model = load_model("AutoModelForSeq2SeqLM", base, "cpu", attn_implementation="eager")
         merge_adapter(model, read_adapter(adapter or adapter_path()))
-        if device == "cpu" and has_int8():
+        self.precision = "int8" if device == "cpu" and has_int8() else text_model_dtype(device)
+        if self.precision == "int8":
             quantize(model)
+        else:
+            model.to(getattr(torch, self.precision))
         self._model, self._device = move_model(model, "the embedded rewriter", device), device
 
     def rewrite(self, orders: Sequence[Order]) -> list[Candidate]:

@@ -1,6 +1,7 @@
 """What the embedded rewriter is made of. Nothing here imports torch."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from vqagen.core.paths import shipped
 
@@ -15,3 +16,12 @@ def adapter_path() -> Path:
 def rewriter_prompt(persona: str, question: str) -> str:
     region, kind, *_ = persona.split("_")
     return f"{region.capitalize()} {kind}: {question}"
+
+
+class Order(NamedTuple):
+    """One rewrite to write."""
+
+    persona: str
+    question: str
+    seed: int
+    attempt: int = 0

@@ -1,9 +1,9 @@
 """Style transfer by adaptive instance normalisation."""
 
 import pickle
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-import cv2
 import numpy as np
 import torch
 from safetensors.torch import load_file
@@ -13,7 +13,6 @@ from vqagen.core.codec import Pixels
 from vqagen.core.errors import InputError, first_line
 from vqagen.core.settings import StyleSettings
 from vqagen.models.devices import move_model
-from vqagen.shifts.style.color import SourceColors
 from vqagen.shifts.style.networks import (
     AdaINNetwork,
     adain,
@@ -21,11 +20,8 @@ from vqagen.shifts.style.networks import (
     compact_network,
     published_network,
 )
+from vqagen.shifts.style.sizing import for_network, like_photo, style_for_network
 from vqagen.shifts.style.weights import WeightFiles
-
-STYLE_SIDE = 512
-# Three poolings and reflection padding need sides that are multiples of 8, and at least 16.
-_STRIDE, _SMALLEST_SIDE = 8, 16
 
 
 def load_network(weights: WeightFiles) -> AdaINNetwork:
@@ -43,11 +39,8 @@ def load_network(weights: WeightFiles) -> AdaINNetwork:
     return network
 
 
-def _shrink(pixels: Pixels, scale: float) -> Pixels:
-    if scale >= 1:
-        return pixels
-    size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+# Pictures through the network at once. A CPU is quicker on one at a time, which stays in its cache.
+_BATCH_SIZE = {"cpu": 1, "cuda": 16}
 
 
 class Stylizer:
@@ -55,48 +48,50 @@ class Stylizer:
         self, network: AdaINNetwork, styles: Mapping[str, Pixels], settings: StyleSettings, device: str = "cpu"
     ) -> None:
         self._settings, self._device = settings, device
-        self._dtype = torch.float32 if device == "cpu" else torch.float16
+        self.precision = "float32" if device == "cpu" else "float16"
+        self._dtype = getattr(torch, self.precision)
         self._network = move_model(network.eval().requires_grad_(False), "AdaIN", device, self._dtype)
         self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        # One photo's styles are a batch of equal sizes. A CPU is quicker on one at a time, which stays in cache.
-        self.batch_size = 1 if device == "cpu" else 8
-        self._styles = {}
-        for name, picture in styles.items():
-            scale = min(STYLE_SIDE / min(picture.shape[:2]), 2 * STYLE_SIDE / max(picture.shape[:2]))
-            self._styles[name] = channel_statistics(self._encode(_shrink(picture, scale)))
+        self.batch_size = _BATCH_SIZE[device]
+        self._styles = {
+            name: channel_statistics(self._encode([style_for_network(picture)])) for name, picture in styles.items()
+        }
 
-    def stylize(self, pixels: Pixels, names: Sequence[str]) -> list[Pixels]:
+    def stylize(self, photo: Pixels, names: Sequence[str]) -> list[Pixels]:
         """The photo in each named style, at its own size."""
-        working = _shrink(pixels, self._settings.max_side / max(pixels.shape[:2]))
-        features = self._encode(working)
+        [styled] = self.run([for_network(photo, self._settings)], names)
+        return list(like_photo(photo, styled, self._settings))
+
+    def run(self, pictures: list[Pixels], names: Sequence[str]) -> list[list[Pixels]]:
+        """Each picture in each style. Statistics span a whole picture, padding too, so only equal sizes go together."""
+        by_size = defaultdict(list)
+        for at, picture in enumerate(pictures):
+            by_size[picture.shape].append(at)
+        styled: dict[int, list[Pixels]] = {}
+        for waiting in by_size.values():
+            while batch := waiting[: max(1, self.batch_size // len(names))]:
+                try:
+                    styled.update(zip(batch, self._in_styles([pictures[at] for at in batch], names), strict=True))
+                    del waiting[: len(batch)]
+                except torch.OutOfMemoryError:
+                    if self.batch_size == 1:
+                        raise
+                    self.batch_size //= 2
+        return [styled[at] for at in range(len(pictures))]
+
+    def _in_styles(self, pictures: list[Pixels], names: Sequence[str]) -> list[list[Pixels]]:
+        features = self._encode(pictures)
         content = channel_statistics(features)
-        mixed = [adain(features, content, self._styles[name], self._settings.alpha) for name in names]
-        colors = SourceColors(pixels) if self._settings.keep_colors else None
-        results = []
-        for padded in self._decode(mixed):
-            styled = np.ascontiguousarray(padded[: working.shape[0], : working.shape[1]])
-            if working is not pixels:
-                styled = cv2.resize(styled, pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
-            results.append(colors.applied_to(styled) if colors else styled)
-        return results
+        mixed = torch.cat([adain(features, content, self._styles[name], self._settings.alpha) for name in names])
+        decoded = [picture for part in mixed.split(self.batch_size) for picture in self._decode(part)]
+        return [decoded[at :: len(pictures)] for at in range(len(pictures))]
 
-    def _encode(self, pixels: Pixels) -> Tensor:
-        padding = [(0, max(_SMALLEST_SIDE - side, -side % _STRIDE)) for side in pixels.shape[:2]]
-        padded = torch.from_numpy(np.pad(pixels, [*padding, (0, 0)], mode="symmetric")).to(self._device)
-        return self._network.encoder(padded[None].permute(0, 3, 1, 2).to(self._dtype) / 255)
+    def _encode(self, pictures: list[Pixels]) -> Tensor:
+        batch = torch.from_numpy(np.stack(pictures)).to(self._device)
+        return self._network.encoder(batch.permute(0, 3, 1, 2).to(self._dtype) / 255)
 
-    def _decode(self, mixed: list[Tensor]) -> list[Pixels]:
-        pictures: list[Pixels] = []
-        while len(pictures) < len(mixed):
-            batch = mixed[len(pictures) :][: self.batch_size]
-            try:
-                decoded = self._network.decoder(torch.cat(batch).contiguous(memory_format=torch.channels_last))
-            except torch.OutOfMemoryError:
-                if len(batch) == 1:
-                    raise
-                self.batch_size = len(batch) // 2
-                continue
-            if not decoded.isfinite().all():
-                raise InputError("The AdaIN weights gave pixels that are not numbers. Check style.weights.")
-            pictures.extend((decoded.float().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy())
-        return pictures
+    def _decode(self, features: Tensor) -> Pixels:
+        decoded = self._network.decoder(features.contiguous(memory_format=torch.channels_last))
+        if not decoded.isfinite().all():
+            raise InputError("The AdaIN weights gave pixels that are not numbers. Check style.weights.")
+        return (decoded.float().clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()

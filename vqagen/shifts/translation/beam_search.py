@@ -9,22 +9,26 @@ from typing import Any
 from vqagen.core.errors import InputError, first_line
 from vqagen.core.hashing import digest
 from vqagen.core.paths import cache_folder
+from vqagen.models.batching import batches_by_length
+from vqagen.models.devices import text_model_dtype
 from vqagen.models.hub import ModelRef, load_model, load_tokenizer, local_folder
+
+# Tokens of the prompts in one batch, times its beams. Questions are short, so a GPU needs hundreds to be busy.
+_BATCH_TOKENS = {"cpu": 2048, "cuda": 32_768}
 
 
 class BeamSearch(ABC):
-    batch_size = 32
+    precision: str
 
-    def __init__(self, ref: ModelRef) -> None:
+    def __init__(self, ref: ModelRef, device: str) -> None:
         self.tokenizer = load_tokenizer(ref)
+        self._batch_tokens = _BATCH_TOKENS[device]
 
     def __call__(self, prompts: list[str], beams: int) -> list[list[str]]:
         """Each prompt's `beams` outputs, best first. Those that run to the length limit are left out."""
         encoded = self.tokenizer(prompts).input_ids if prompts else []
-        by_length = sorted(range(len(prompts)), key=lambda index: len(encoded[index]))
         outputs: list[list[str]] = [[] for _ in prompts]
-        for start in range(0, len(prompts), self.batch_size):
-            batch = by_length[start : start + self.batch_size]
+        for batch in batches_by_length(encoded, self._batch_tokens // beams):
             limit = 2 * len(encoded[batch[-1]]) + 4
             for index, found in zip(batch, self._search([encoded[i] for i in batch], beams, limit), strict=True):
                 finished = [ids for ids in found if self.tokenizer.eos_token_id in ids]
@@ -37,8 +41,9 @@ class BeamSearch(ABC):
 
 class TransformersSearch(BeamSearch):
     def __init__(self, ref: ModelRef, device: str) -> None:
-        super().__init__(ref)
-        self._model = load_model("AutoModelForSeq2SeqLM", ref, device)
+        super().__init__(ref, device)
+        self.precision = text_model_dtype(device)
+        self._model = load_model("AutoModelForSeq2SeqLM", ref, device, self.precision)
 
     def _search(self, batch: list[list[int]], beams: int, limit: int) -> list[list[list[int]]]:
         inputs = self.tokenizer.pad({"input_ids": batch}, return_tensors="pt").to(self._model.device)
@@ -59,11 +64,12 @@ class CTranslate2Search(BeamSearch):
         import ctranslate2
         import torch
 
-        super().__init__(ref)
+        super().__init__(ref, device)
         precision, threads = "int8_float32" if int8 else "float32", torch.get_num_threads()
         try:
             folder = str(_converted(ref, ctranslate2))
             self._translator = ctranslate2.Translator(folder, device, compute_type=precision, intra_threads=threads)
+            self.precision = self._translator.compute_type
         except (ValueError, RuntimeError, KeyError, AttributeError) as error:
             fix = "Use --set translation.engine=transformers."
             raise InputError(f"CTranslate2 cannot run {ref.name} ({first_line(error)}). {fix}") from error

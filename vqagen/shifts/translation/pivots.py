@@ -1,12 +1,10 @@
 """Which language each back-translation goes through, and by which models."""
 
-import json
 from typing import NamedTuple
 
 from vqagen.core.settings import TranslationSettings
 
 TRANSLATIONS = tuple(f"translation_{number}" for number in range(1, 5))
-_METADATA_KEY = "translation_pivot"
 
 
 class Route(NamedTuple):
@@ -30,15 +28,3 @@ def routes(settings: TranslationSettings) -> list[Route]:
         )
         found.append(route)
     return found
-
-
-def with_pivot(metadata: str | None, pivot: str) -> str:
-    return json.dumps(json.loads(metadata or "{}") | {_METADATA_KEY: pivot})
-
-
-def without_pivot(metadata: str | None) -> str | None:
-    """The source's own metadata, for a view that puts the source's question back."""
-    notes = json.loads(metadata or "{}")
-    if notes.pop(_METADATA_KEY, None) is None:
-        return metadata
-    return json.dumps(notes) if notes else None

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from itertools import chain, zip_longest
 
 from vqagen.core.errors import InputError
 from vqagen.core.settings import TranslationSettings
@@ -37,6 +38,7 @@ class Translator:
             self._search = CTranslate2Search(ref, device, settings.int8)
         else:
             self._search = TransformersSearch(ref, device)
+        self.precision = self._search.precision
         vocabulary = self._search.tokenizer.get_vocab()
         self._targets = sorted(token[2:-2] for token in vocabulary if re.fullmatch(r">>\w+<<", token))
 
@@ -66,14 +68,14 @@ class Translator:
 
 class BackTranslator:
     def __init__(self, forward: Translator, backward: Translator, pivot: str, beams: int) -> None:
-        self._forward, self._backward, self._pivot, self._beams = forward, backward, pivot, beams
+        self.forward, self.backward, self._pivot, self._beams = forward, backward, pivot, beams
 
     def check(self) -> None:
         """Some checkpoints load and then write nonsense."""
         [round_trips] = self.candidates([KNOWN_SENTENCE], attempt=0)
         if not any({"red", "house"} <= set(words(text)) for text in round_trips):
             raise InputError(
-                f"{self._forward.name} and {self._backward.name} turned {KNOWN_SENTENCE!r} into {round_trips[:2]}, "
+                f"{self.forward.name} and {self.backward.name} turned {KNOWN_SENTENCE!r} into {round_trips[:2]}, "
                 f"through {self._pivot}. Check translation.forward_model and translation.backward_model."
             )
 
@@ -83,22 +85,20 @@ class BackTranslator:
         # Text in capitals makes translation models invent.
         sources = [tidy(text.capitalize() if text.isupper() else text) for text in texts]
         pivots = []
-        for found in self._forward(sources, "en", self._pivot, max(self._beams, last)):
+        for found in self.forward(sources, "en", self._pivot, max(self._beams, last)):
             distinct: dict[str, str] = {}
             for pivot in found:
                 distinct.setdefault(wording(pivot), tidy(pivot))
             pivots.append([pivot for key, pivot in distinct.items() if key][first:last])
         unique = list(dict.fromkeys(pivot for group in pivots for pivot in group))
-        returned = dict(zip(unique, self._backward(unique, self._pivot, "en", self._beams), strict=True))
-        return [
-            [
-                text[:1].upper() + text[1:]
-                for rank in range(self._beams)
-                for pivot in group
-                for text in returned[pivot][rank : rank + 1]
-            ]
-            for group in pivots
-        ]
+        returned = dict(zip(unique, self.backward(unique, self._pivot, "en", self._beams), strict=True))
+        return [_best_first([returned[pivot] for pivot in group]) for group in pivots]
+
+
+def _best_first(beams_by_pivot: list[list[str]]) -> list[str]:
+    """Each pivot sentence's best round trip, then each one's second, and so on."""
+    by_rank = chain.from_iterable(zip_longest(*beams_by_pivot))
+    return [text[:1].upper() + text[1:] for text in by_rank if text is not None]
 
 
 def load_back_translators(

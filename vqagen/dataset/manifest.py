@@ -1,0 +1,162 @@
+"""The JSON records that describe a dataset. Keys that an earlier release did not write are NotRequired."""
+
+from typing import Any, NotRequired, TypedDict
+
+from vqagen.checks.strength import StrengthReport
+from vqagen.core.records import Rewrite, Skipped
+
+
+class ShardEntry(TypedDict):
+    rows: int
+    bytes: int
+    sha256: str | None
+    """None for a shard without rows, which has no file."""
+    views: dict[str, int]
+
+
+class SkippedItem(TypedDict):
+    split: str
+    image_id: str | None
+    question_id: str | None
+    reason: str
+
+
+class Reject(TypedDict):
+    original: str
+    shift: str
+    rewrite: str
+    score: float
+    reason: str
+    pivot: NotRequired[str | None]
+    question_id: str | None
+    """None if it was rejected for every question with that text."""
+
+
+class PhotoDigest(TypedDict):
+    image_id: str
+    file_name: str
+    sha256: str
+
+
+class Receipt(ShardEntry):
+    """What one shard holds, and what was left out of it."""
+
+    photos: int
+    questions: int
+    expanded_bytes: int
+    dropped_for_risk: int
+    image_shifts: dict[str, int]
+    question_shifts: dict[str, int]
+    answer_risks: dict[str, int]
+    slots: dict[str, int]
+    """For each question shift, the questions that wanted it."""
+    accepted: dict[str, int]
+    skipped: list[SkippedItem]
+    rejected: list[Reject]
+    photo_sizes: dict[str, int]
+    photo_digests: NotRequired[list[PhotoDigest]]
+    strength: NotRequired[dict[str, dict[str, dict[str, Any]]]]
+    """By family and shift, the fields of a `Tally`."""
+    relabelled: NotRequired[int]
+
+
+class SourceCredit(TypedDict):
+    name: str
+    credit: str
+
+
+class ChosenShifts(TypedDict):
+    image_shifts: list[str]
+    question_shifts: list[str]
+
+
+class ModelRevision(TypedDict):
+    name: str
+    revision: str
+
+
+class Placement(TypedDict):
+    device: str
+    precision: str
+
+
+class Counts(TypedDict):
+    rows: int
+    photos: int
+    questions: int
+    bytes: int
+    expanded_bytes: int
+    dropped_for_risk: int
+    skipped: int
+    splits: dict[str, int]
+    views: dict[str, int]
+    image_shifts: dict[str, int]
+    question_shifts: dict[str, int]
+    answer_risks: dict[str, int]
+    relabelled: NotRequired[int]
+
+
+class Acceptance(TypedDict):
+    questions: int
+    accepted: int
+    rate: float
+    rejections: dict[str, int]
+
+
+class LLMUsage(TypedDict):
+    model: str
+    requests: int
+    input_tokens: int
+    output_tokens: int
+
+
+class Setup(TypedDict):
+    vqagen_version: str
+    recipe: dict[str, Any]
+    """The settings of the version that wrote it, which may lack some of today's."""
+    models: dict[str, ModelRevision]
+    libraries: dict[str, str]
+    fingerprint: dict[str, str]
+
+
+class EarlierPart(Setup):
+    shards: list[str]
+    rewrites: list[str]
+
+
+class Manifest(Setup):
+    format: str
+    format_version: int
+    complete: bool
+    build_id: str
+    source: SourceCredit
+    splits: list[str]
+    limit: int | None
+    seed: int
+    shifts: ChosenShifts
+    planned_shards: dict[str, int]
+    """The rows expected of each."""
+    made_earlier: NotRequired[list[EarlierPart]]
+    # The rest come when the build is complete.
+    counts: NotRequired[Counts]
+    acceptance: NotRequired[dict[str, Acceptance]]
+    strength: NotRequired[StrengthReport]
+    devices: NotRequired[dict[str, list[Placement]]]
+    llm: NotRequired[LLMUsage | None]
+    shards: NotRequired[dict[str, ShardEntry]]
+
+
+def skipped_item(item: Skipped) -> SkippedItem:
+    return SkippedItem(split=item.split, image_id=item.image_id, question_id=item.question_id, reason=item.reason)
+
+
+def as_reject(rewrite: Rewrite, reason: str, question_id: str | None = None) -> Reject:
+    return Reject(
+        original=rewrite.original,
+        shift=rewrite.shift,
+        rewrite=rewrite.rewrite,
+        score=rewrite.score,
+        reason=reason,
+        pivot=rewrite.pivot,
+        question_id=question_id,
+    )

@@ -1,0 +1,160 @@
+"""What a family of shifts is. To add one, subclass one of the three kinds here, and list it in `registry.py`.
+
+| Kind | Is given | Makes |
+|---|---|---|
+| `ImageFamily` | a photo, with its questions and labels | images, which may carry a new label |
+| `QuestionFamily` | the same | questions, which may carry a new label |
+| `RewritingFamily` | distinct question texts, and never an answer | rewordings, which the guard checks |
+
+Work has three steps: `prepare` on a CPU, `run` on the device, a batch at a time, and `finish` on a CPU. Each may be on
+another worker, so what one returns must pickle, and only `run` may use what `load` has loaded.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from vqagen.checks.order import text_fault
+from vqagen.checks.screening import GuardStandard
+from vqagen.core.codec import Pixels
+from vqagen.core.records import Label, Question, Rewrite, Shift
+from vqagen.core.settings import Recipe
+from vqagen.models.hub import ModelRef
+from vqagen.models.llm.messages import Prompt
+from vqagen.shifts.needs import Needs
+from vqagen.shifts.slots import Candidate, OpenSlots
+
+if TYPE_CHECKING:
+    from vqagen.models.llm.chat import Chat
+
+
+class SourcePhoto(NamedTuple):
+    image_id: str
+    pixels: Pixels
+    questions: list[Question]
+    shifts: list[str]
+    """Those of the family that are wanted of this photo."""
+
+
+class ImageVariant(NamedTuple):
+    shift: str
+    pixels: Pixels
+    severity: int | None = None
+    question_id: str | None = None
+    """The one question that it is for. None serves them all."""
+    label: Label | None = None
+    """That question's label on this image, if it is no longer the source's."""
+
+
+class QuestionVariant(NamedTuple):
+    shift: str
+    question_id: str
+    text: str
+    label: Label | None = None
+    """The label of this text on the source photo, if it is no longer the source's."""
+    made_from: list[str] | None = None
+    """The ids of the questions behind it, for the row's metadata."""
+    pivot: str | None = None
+    """The language that it went through, likewise."""
+
+
+class Family(ABC):
+    name: ClassVar[str]
+    uses_device: bool = False
+    """Whether it has a model. Then `run` goes to a GPU worker, if the cluster has one."""
+
+    def __init__(self, recipe: Recipe, chosen: list[str]) -> None:
+        """`chosen` are those of its shifts that the build makes. Raise InputError if the settings do not suit them."""
+        self.recipe = recipe
+        self.chosen = chosen
+
+    @classmethod
+    @abstractmethod
+    def shifts(cls, recipe: Recipe) -> list[Shift]: ...
+
+    @property
+    def progress_name(self) -> str:
+        return f"{self.name}s"
+
+    def find(self, needs: Needs) -> None:  # noqa: B027
+        """Tell `needs` of each model and file, before any work."""
+
+    def load(self, models: Mapping[str, ModelRef], device: str) -> dict[str, str]:
+        """Load the models, once on each worker that runs them. Returns the precision of each, by name."""
+        return {}
+
+    def applies_to(self, question: Question, shift: str) -> bool:
+        return True
+
+
+class PhotoFamily(Family):
+    """Works photo by photo. Without a model, `finish` alone will do. BadPhoto, from a CPU step, skips the photo."""
+
+    batch_size = 8
+
+    def prepare(self, photo: SourcePhoto) -> Any:
+        return None
+
+    def run(self, batch: list[Any]) -> list[Any]:
+        """One result for each prepared photo."""
+        return batch
+
+    @abstractmethod
+    def finish(self, photo: SourcePhoto, result: Any) -> Iterable[ImageVariant | QuestionVariant]: ...
+
+
+class ImageFamily(PhotoFamily):
+    @abstractmethod
+    def finish(self, photo: SourcePhoto, result: Any) -> Iterable[ImageVariant]: ...
+
+    def likeness(self, pixels: Pixels, shift: str, severity: int | None) -> Pixels:
+        """A picture that compresses about as the shifted one will, for the estimate of disk. No model is loaded."""
+        return pixels
+
+
+class QuestionFamily(PhotoFamily):
+    @abstractmethod
+    def finish(self, photo: SourcePhoto, result: Any) -> Iterable[QuestionVariant]: ...
+
+    def fault(self, question: Question, variant: QuestionVariant) -> str | None:
+        """Why the variant is rejected, if it is. The guard does not read these, since their meaning may differ."""
+        return text_fault(question.text, variant.text)
+
+
+class RewritingFamily(Family):
+    """Proposes candidates for each text's open slots, one slot a shift, until the checks have filled them."""
+
+    standard = GuardStandard()
+    needs_english: bool = True
+    asks_endpoint: bool = False
+    """Whether `ask` takes the place of the three steps."""
+    texts_per_cpu_task: int = 6
+    """On a CPU a whole batch of texts takes minutes, so it is shared out, and shown as progress, a few at a time."""
+
+    def slots(self, shifts: list[str]) -> list[str]:
+        """Those that must be filled for these shifts to be."""
+        return shifts
+
+    def prepare(self, wanted: list[OpenSlots], attempt: int) -> Any:
+        return None
+
+    def run(self, prepared: Any) -> Any:
+        return prepared
+
+    @abstractmethod
+    def finish(self, wanted: list[OpenSlots], attempt: int, result: Any) -> list[list[Candidate]]:
+        """The candidates for each text."""
+
+    def variant(self, question: Question, rewrite: Rewrite) -> QuestionVariant:
+        return QuestionVariant(rewrite.shift, question.question_id, rewrite.rewrite)
+
+    async def ask(self, chat: "Chat", wanted: list[OpenSlots], attempt: int) -> list[list[Candidate]]:
+        raise NotImplementedError
+
+    async def check_endpoint(self, chat: "Chat", shifts: list[str]) -> None:
+        """Ask one test question, before any work."""
+        raise NotImplementedError
+
+    def prompts(self, text: str, shifts: list[str]) -> list[Prompt]:
+        """What a first attempt would send to the endpoint, for the estimate of cost."""
+        return []

@@ -1,0 +1,95 @@
+"""Which shifts and families a recipe chooses, for the whole build or for one split."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from vqagen.core.errors import InputError, unknown
+from vqagen.core.records import NONE, UNSHIFTED, Shift
+from vqagen.core.settings import Recipe
+from vqagen.shifts.family import Family, ImageFamily, PhotoFamily, RewritingFamily
+from vqagen.shifts.registry import FAMILIES
+from vqagen.shifts.unshifted import NoImageShift
+
+
+class Selection(NamedTuple):
+    images: list[Shift]
+    questions: list[Shift]
+
+    def names(self, family: str) -> list[str]:
+        return [shift.name for shift in self.images + self.questions if shift.family == family]
+
+
+def all_shifts(recipe: Recipe) -> Selection:
+    available = Selection([], [])
+    reserved = {"all", "error", NONE, *(family.name for family in FAMILIES)}
+    for family in FAMILIES:
+        side = available.images if issubclass(family, ImageFamily) else available.questions
+        for shift in family.shifts(recipe):
+            is_taken = shift.name in reserved or any(other.name == shift.name for other in side)
+            if is_taken or not re.fullmatch(r"[a-z][a-z0-9_]*", shift.name):
+                raise InputError(f"{shift.name!r} cannot name a {family.name} shift: use a new name of a-z, 0-9 and _.")
+            side.append(shift)
+    return available
+
+
+def select_shifts(recipe: Recipe, split: str | None = None) -> Selection:
+    """The chosen shifts in a fixed order; with `split`, those that the protocol allows in it."""
+    available = all_shifts(recipe)
+    images = _choose("image", recipe.image_shifts, available.images)
+    questions = _choose("question", recipe.question_shifts, available.questions)
+    if split is None or recipe.protocol == "all":
+        return Selection(images, questions)
+    return Selection(_allowed_in(split, "image", images), _allowed_in(split, "question", questions))
+
+
+def chosen_families(recipe: Recipe) -> dict[str, Family]:
+    """By name. The image families come first, and there is always one."""
+    selection = select_shifts(recipe)
+    kinds = {family.name: family for family in FAMILIES}
+    names = dict.fromkeys(shift.family for shift in selection.images + selection.questions if shift != UNSHIFTED)
+    families = {name: kinds[name](recipe, selection.names(name)) for name in names}
+    if selection.images == [UNSHIFTED]:
+        return {NONE: NoImageShift(recipe, [NONE])} | families
+    return families
+
+
+def photo_families(families: Mapping[str, Family], selection: Selection) -> list[str]:
+    """Those that work on each photo of a split. The first also keeps the source image."""
+    return [name for name, family in families.items() if isinstance(family, PhotoFamily) and selection.names(name)]
+
+
+def rewriting_families(recipe: Recipe, split: str | None = None) -> list[RewritingFamily]:
+    selection, families = select_shifts(recipe, split), chosen_families(recipe).values()
+    return [family for family in families if isinstance(family, RewritingFamily) and selection.names(family.name)]
+
+
+def _choose(side: str, words: Sequence[str], shifts: list[Shift]) -> list[Shift]:
+    if list(words) == [NONE]:
+        return [UNSHIFTED]
+    if NONE in words:
+        raise InputError(f"--{side}-shifts none cannot be combined with other shifts.")
+    groups = defaultdict(list)
+    for shift in shifts:
+        if shift.chosen_by == "all":
+            groups["all"].append(shift)
+        if shift.chosen_by != "name":
+            groups[shift.family].append(shift)
+    groups |= {shift.name: [shift] for shift in shifts}
+    for word in words:
+        if word not in groups:
+            raise unknown(f"{side} shift", word, [NONE, *groups])
+    return [shift for shift in shifts if any(shift in groups[word] for word in words)]
+
+
+def _allowed_in(split: str, side: str, shifts: list[Shift]) -> list[Shift]:
+    kept = [shift for shift in shifts if shift.held_back in (None, split != "train")]
+    if not kept:
+        kind = "a training" if split == "train" else "a held-back"
+        raise InputError(f"--protocol unseen leaves {split} no {side} shift. Add {kind} one to --{side}-shifts.")
+    return kept
+
+
+def severities_of(shift: Shift, severities: Sequence[int]) -> Sequence[int | None]:
+    return severities if shift.has_severity else [None]
