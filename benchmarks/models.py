@@ -66,7 +66,7 @@ def training_steps(data: str) -> None:
     from vqagen.dataset.opening import open_corpus
     from vqagen.training.data import TrainingSet
     from vqagen.training.settings import TrainSettings
-    from vqagen.training.train import Trainer
+    from vqagen.training.trainer import Trainer
 
     rows = TrainingSet(Subset(open_corpus(f"vqa_v2={data}"), "train"), ["clean"], 0, 10**9)
     for model in ("relnet", "vilt"):

@@ -8,6 +8,7 @@ from scripts.guard.pairs import DATA
 from vqagen.checks.guard import Guard
 from vqagen.checks.guard_models import GUARD_MODELS, REASONS, find_guard_models
 from vqagen.checks.numbers import exchanges_number
+from vqagen.checks.screening import GuardStandard, screen
 from vqagen.core.settings import Recipe
 from vqagen.core.text import MAX_QUESTION_CHARACTERS
 from vqagen.shifts.persona.definitions import load_personas
@@ -178,14 +179,18 @@ def test_the_adapters_fit_in_twenty_megabytes():
     assert sum(model.adapter.stat().st_size for model in GUARD_MODELS) <= 20_000_000
 
 
+def checked(guard, standard):
+    return guard.check_screened([screen(*pair) for pair in PAIRS], standard)
+
+
 def test_certainty_only_takes_away_and_says_why(guard, verdicts):
-    strict = dict(zip(PAIRS, guard.check(PAIRS, certainty=0.99), strict=True))
+    strict = dict(zip(PAIRS, checked(guard, GuardStandard(0.99)), strict=True))
     outcomes = {(verdicts[pair].keep, strict[pair].keep, strict[pair].reason == "uncertain") for pair in PAIRS}
     assert outcomes == {(True, True, False), (True, False, True), (False, False, False)}
 
 
 def test_reading_both_ways_only_takes_away(guard):
-    one_way, both_ways = guard.check(PAIRS, 0.99), guard.check_both_ways(PAIRS, 0.99)
+    one_way, both_ways = checked(guard, GuardStandard(0.99)), checked(guard, GuardStandard(0.99, both_ways=True))
     changed = [(one, both) for one, both in zip(one_way, both_ways, strict=True) if one != both]
     assert changed and all(one.keep and both.reason == "uncertain" for one, both in changed)
     assert any(verdict.keep for verdict in both_ways)

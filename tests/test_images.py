@@ -106,7 +106,19 @@ def test_a_photo_is_encoded_once_and_batches_shrink_when_memory_runs_out():
     model._network.decoder.register_forward_pre_hook(fits_one)
     model.batch_size = 8
     assert np.array_equal(model.stylize(CLEAN, BUILT_IN_STYLES), expected)
-    assert (len(encoded), model.batch_size) == (1, 1)
+    assert model.batch_size == 1
+    encoded.clear()
+    model.stylize(CLEAN, BUILT_IN_STYLES)
+    assert len(encoded) == 1
+
+
+def test_a_photos_styles_do_not_depend_on_its_batch():
+    pictures = [np.asarray(photo(number, size)) for number, size in enumerate([(32, 24), (16, 40), (32, 24), (32, 24)])]
+    model = stylizer()
+    alone = model.run(pictures, BUILT_IN_STYLES)
+    model.batch_size = 8
+    for one, batched in zip(alone, model.run(pictures, BUILT_IN_STYLES), strict=True):
+        assert np.abs(np.array(one, int) - batched).max() <= 1
 
 
 def test_adain_gives_the_styles_statistics():

@@ -8,7 +8,7 @@ from vqagen.training.learner import new_learner
 from vqagen.training.mango import Mango, insert_masks
 from vqagen.training.methods import PGD, Batch, Context, Gaussian, bce, plus_noise, symmetric_kl
 from vqagen.training.settings import MODELS, TrainSettings
-from vqagen.training.train import learning_rate
+from vqagen.training.trainer import learning_rate
 
 QUESTIONS = ["Is it a cat?", "What is on the red table today?", "Why?", "Is [MASK] a dog?"] * 2
 

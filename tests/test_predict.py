@@ -10,7 +10,8 @@ from tests import tiny_vision_models as tiny
 from tests.llm_server import completion, failure
 from tests.sources import QUESTIONS, lines_of, photo_path, rows_of
 from vqagen import BuildStopped, InputError
-from vqagen.models.answering.interface import Generation, open_model
+from vqagen.models.answering.interface import Generation
+from vqagen.models.answering.opening import open_model
 from vqagen.models.prompts import SHORT_ANSWER
 
 ASKED = []

@@ -17,7 +17,7 @@ from tests.sources import lines_of, rows_of, write_vqa
 from vqagen import InputError
 from vqagen.dataset.built import Built
 from vqagen.training.data import TrainingSet, soft_targets
-from vqagen.training.train import Trainer
+from vqagen.training.trainer import Trainer
 
 TINY = ["--set=width=16", "--set=batch_size=4", "--set=image_size=32"]
 OWN_MODEL = """

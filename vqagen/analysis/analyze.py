@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from vqagen.analysis import fidelity, wording
 from vqagen.analysis.features import Extractor, image_extractor, inception_extractor, text_extractor
 from vqagen.analysis.mmd import PERMUTATIONS, median_distance, paired_mmd, two_sample_mmd
+from vqagen.analysis.report import MMD, Analysis, Fidelity, Gaps, ImageFigures, QuestionFigures, Tested
 from vqagen.analysis.sample import KINDS, Sample
 from vqagen.core.errors import InputError
 from vqagen.core.records import NONE
@@ -19,6 +20,8 @@ from vqagen.dataset.strength import dataset_strength
 
 KERNEL = "exp(-d^2 / 2s^2), where s is the median distance between clean features"
 _LEAST_DEVIATION = 0.25
+
+T = TypeVar("T")
 
 
 def _extractors(settings: AnalysisSettings, not_computed: dict[str, str]) -> dict[str, Extractor]:
@@ -50,42 +53,46 @@ class _Measures:
         self.bandwidths = {kind: median_distance(sample.clean[kind] / scale) for kind, scale in self._scales.items()}
         self._fidelity_model = next((p for p in ("inception", "image") if f"{p}_high" in sample.clean), None)
 
-    def _mmd(self, side: str, at: np.ndarray) -> dict[str, Any]:
-        results = dict.fromkeys(kind for kind in KINDS if kind.startswith(side))
-        for kind in results:
+    def _mmd(self, side: str, at: np.ndarray) -> MMD:
+        figures = MMD(mmd={}, mmd_p={})
+        for kind in (kind for kind in KINDS if kind.startswith(side)):
+            tested = None
             if bandwidth := self.bandwidths.get(kind):
-                clean, shifted = (
-                    rows[kind][at] / self._scales[kind] for rows in (self._sample.clean, self._sample.shifted)
-                )
-                results[kind] = paired_mmd(clean, shifted, self._photo[at], bandwidth, self._seed)
-        return {
-            key: {kind: r and r[field] for kind, r in results.items()}
-            for key, field in (("mmd", "mmd"), ("mmd_p", "p"))
-        }
-
-    def images(self, at: np.ndarray, overall: bool = False) -> dict[str, Any]:
-        figures = {"images": len(at), **self._mmd("image", at)}
-        if prefix := self._fidelity_model:
-            names = fidelity.INCEPTION_NAMES if prefix == "inception" else fidelity.OTHER_NAMES
-            each_photo = at[np.unique(self._photo[at], return_index=True)[1]]
-            clean, shifted = (
-                self._sample.clean[f"{prefix}_high"][each_photo],
-                self._sample.shifted[f"{prefix}_high"][at],
-            )
-            if overall:
-                figures[names[0]] = fidelity.frechet_distance(clean, shifted)
-                figures[f"clean_{names[2]}"] = fidelity.classifier_score(
-                    self._sample.clean[f"{prefix}_logits"][each_photo]
-                )
-            figures[names[1]] = fidelity.kernel_distance(clean, shifted)
-            figures[names[2]] = fidelity.classifier_score(self._sample.shifted[f"{prefix}_logits"][at])
+                clean = self._sample.clean[kind][at] / self._scales[kind]
+                shifted = self._sample.shifted[kind][at] / self._scales[kind]
+                tested = paired_mmd(clean, shifted, self._photo[at], bandwidth, self._seed)
+            figures["mmd"][kind] = tested["mmd"] if tested else None
+            figures["mmd_p"][kind] = tested["p"] if tested else None
         return figures
 
-    def questions(self, at: np.ndarray) -> dict[str, Any]:
+    def _fidelity(self, at: np.ndarray, overall: bool) -> Fidelity:
+        if not (model := self._fidelity_model):
+            return Fidelity()
+        _, firsts = np.unique(self._photo[at], return_index=True)
+        each_photo = at[firsts]
+        clean, shifted = self._sample.clean[f"{model}_high"][each_photo], self._sample.shifted[f"{model}_high"][at]
+        distance = fidelity.kernel_distance(clean, shifted)
+        score = fidelity.classifier_score(self._sample.shifted[f"{model}_logits"][at])
+        is_inception = model == "inception"
+        figures = (
+            Fidelity(kid=distance, inception_score=score)
+            if is_inception
+            else Fidelity(kernel_distance=distance, classifier_score=score)
+        )
+        if overall:
+            clean_score = fidelity.classifier_score(self._sample.clean[f"{model}_logits"][each_photo])
+            figures["fid" if is_inception else "frechet_distance"] = fidelity.frechet_distance(clean, shifted)
+            figures["clean_inception_score" if is_inception else "clean_classifier_score"] = clean_score
+        return figures
+
+    def images(self, at: np.ndarray, overall: bool = False) -> ImageFigures:
+        return {"images": len(at), **self._mmd("image", at), **self._fidelity(at, overall)}
+
+    def questions(self, at: np.ndarray) -> QuestionFigures:
         pairs = [(self._sample.rows[n]["source_question"], self._sample.rows[n]["question"]) for n in at]
         return {"questions": len(at), **self._mmd("question", at), **wording.overlap(pairs, self._with_meteor)}
 
-    def gap(self, one: Sample, other: Sample, kind: str) -> dict[str, float] | None:
+    def gap(self, one: Sample, other: Sample, kind: str) -> Tested | None:
         """One row a photo, so that each side is an independent sample."""
         if not (bandwidth := self.bandwidths.get(kind)):
             return None
@@ -97,7 +104,8 @@ class _Measures:
 
 def _one_per_photo(sample: Sample, seed: int) -> np.ndarray:
     order = np.random.default_rng(seed).permutation(len(sample.rows))
-    return order[np.unique(sample.column("image_id")[order], return_index=True)[1]]
+    _, firsts = np.unique(sample.column("image_id")[order], return_index=True)
+    return order[firsts]
 
 
 def _shifted(sample: Sample, side: str, *columns: str) -> np.ndarray:
@@ -107,12 +115,12 @@ def _shifted(sample: Sample, side: str, *columns: str) -> np.ndarray:
     return shifted if len(shifted) else at
 
 
-def _by(sample: Sample, column: str, at: np.ndarray, measure: Callable[[np.ndarray], Any]) -> dict[str, Any]:
+def _by(sample: Sample, column: str, at: np.ndarray, measure: Callable[[np.ndarray], T]) -> dict[str, T]:
     values = sample.column(column)[at]
     return {name: measure(at[values == name]) for name in sorted(set(values.tolist()) - {NONE, "None"})}
 
 
-def analyze(corpus: Built, settings: AnalysisSettings, size: int, seed: int, against: list[Corpus]) -> dict[str, Any]:
+def analyze(corpus: Built, settings: AnalysisSettings, size: int, seed: int, against: list[Corpus]) -> Analysis:
     not_computed: dict[str, str] = {}
     extractors = _extractors(settings, not_computed)
     if not wording.has_wordnet():
@@ -124,19 +132,25 @@ def analyze(corpus: Built, settings: AnalysisSettings, size: int, seed: int, aga
         _shifted(sample, "question", "question_id"),
     )
     images, questions = measures.images(image_rows, overall=True), measures.questions(question_rows)
-    mmd = {key: images.pop(key) | questions.pop(key) for key in ("mmd", "mmd_p")}
-    if lacking := [kind for kind in measures.bandwidths if mmd["mmd"][kind] is None]:
+    mmd = images["mmd"] | questions["mmd"]
+    if lacking := [kind for kind in measures.bandwidths if mmd[kind] is None]:
         not_computed[f"MMD of {', '.join(lacking)}"] = "It needs at least two different photos and questions."
     names = {role: extractor.name for role, extractor in extractors.items()}
-    report = {"dataset": corpus.name, "rows": len(sample.rows), "seed": seed, **mmd, **images, **questions}
-    report |= {
+    report: Analysis = {
+        "dataset": corpus.name,
+        "rows": len(sample.rows),
+        "seed": seed,
+        **images,
+        **questions,
+        "mmd": mmd,
+        "mmd_p": images["mmd_p"] | questions["mmd_p"],
         "diversity": wording.diversity(sample.all_rewrites() if "question" in corpus.views else []),
         "by_image_shift": _by(sample, "image_shift", image_rows, measures.images),
         "by_severity": _by(sample, "severity", image_rows, measures.images),
         "by_question_shift": _by(sample, "question_shift", question_rows, measures.questions),
         "strength": dataset_strength(corpus.dataset, corpus.manifest),
         "acceptance": corpus.manifest.get("acceptance", {}),
-        "models": names | {"fidelity": names.get("inception", names.get("image"))},
+        "models": {**names, "fidelity": names.get("inception", names.get("image"))},
         "method": {"kernel": KERNEL, "bandwidths": measures.bandwidths, "permutations": PERMUTATIONS},
         "not_computed": not_computed,
     }
@@ -146,10 +160,10 @@ def analyze(corpus: Built, settings: AnalysisSettings, size: int, seed: int, aga
     return report
 
 
-def _gaps(measures: _Measures, samples: list[Sample]) -> dict[str, Any]:
+def _gaps(measures: _Measures, samples: list[Sample]) -> Gaps:
     names = [sample.corpus.name for sample in samples]
     names = [name if names.count(name) == 1 else f"{name} ({number})" for number, name in enumerate(names, 1)]
-    gaps: dict[str, Any] = {kind: {name: {} for name in names} for kind in KINDS}
+    gaps: Gaps = {kind: {name: {} for name in names} for kind in KINDS}
     for kind in KINDS:
         for (first, one), (second, other) in combinations(zip(names, samples, strict=True), 2):
             gaps[kind][first][second] = gaps[kind][second][first] = measures.gap(one, other, kind)

@@ -1,10 +1,8 @@
 """Feature models, and a cache of their outputs by content."""
 
 import hashlib
-import sqlite3
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors.numpy
 import torch
+from sqlitedict import SqliteDict
 from torch import Tensor
 
 from vqagen.core.codec import open_image
@@ -33,22 +32,28 @@ class Extractor(NamedTuple):
 
     def __call__(self, inputs: Sequence[bytes]) -> list[Features]:
         keys = [hashlib.sha256(self.revision.encode() + content).digest() for content in inputs]
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(cache_folder() / "features-1.sqlite", timeout=60)) as store:
-            store.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB)")
-            query = "SELECT key, value FROM features WHERE key = ?"
-            known = dict(row for key in set(keys) for row in store.execute(query, [key]))
-            wanted = {key: content for key, content in zip(keys, inputs, strict=True) if key not in known}
-            order = sorted(wanted, key=lambda key: len(wanted[key]))
-            for batch in (order[start : start + _BATCH] for start in range(0, len(order), _BATCH)):
+        by_key = dict(zip(keys, inputs, strict=True))
+        with _open_cache() as store:
+            known = {key: features for key in by_key if (features := store.get(key))}
+            # Texts of about one length need little padding.
+            wanted = sorted((key for key in by_key if key not in known), key=lambda key: len(by_key[key]))
+            for start in range(0, len(wanted), _BATCH):
+                batch = wanted[start : start + _BATCH]
                 with torch.inference_mode():
-                    outputs = self.run([wanted[key] for key in batch])
+                    outputs = self.run([by_key[key] for key in batch])
                 arrays = {name: np.ascontiguousarray(tensor.float().cpu()) for name, tensor in outputs.items()}
-                for at, key in enumerate(batch):
-                    known[key] = safetensors.numpy.save({name: rows[at] for name, rows in arrays.items()})
-                with store:
-                    store.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", [(k, known[k]) for k in batch])
-        return [safetensors.numpy.load(known[key]) for key in keys]
+                found = {key: {name: rows[at] for name, rows in arrays.items()} for at, key in enumerate(batch)}
+                store.update(found)
+                store.commit()
+                known |= found
+        return [known[key] for key in keys]
+
+
+def _open_cache() -> SqliteDict:
+    """Values are safetensors, in place of the library's pickles."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    codec = {"encode": safetensors.numpy.save, "decode": safetensors.numpy.load}
+    return SqliteDict(str(cache_folder() / "features-1.sqlite"), "features", journal_mode="DELETE", **codec)
 
 
 def image_extractor(spec: str) -> Extractor:

@@ -6,8 +6,6 @@ from torch_fidelity.metric_fid import fid_features_to_statistics, fid_statistics
 from torch_fidelity.metric_isc import isc_features_to_metric
 from torch_fidelity.metric_kid import kid_features_to_metric
 
-INCEPTION_NAMES = ("fid", "kid", "inception_score")
-OTHER_NAMES = ("frechet_distance", "kernel_distance", "classifier_score")
 _KID_SUBSET, _KID_SUBSETS, _IMAGES_PER_SPLIT = 1000, 10, 5000
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from vqagen.analysis.report import Tested
+
 PERMUTATIONS = 499
 _BLOCK, _BANDWIDTH_ROWS = 1000, 1000
 
@@ -26,14 +28,14 @@ def _times(block: Callable[[slice], np.ndarray], columns: np.ndarray) -> np.ndar
     return np.vstack([block(slice(start, start + _BLOCK)) @ columns for start in starts]).astype(np.float64)
 
 
-def _tested(statistics: np.ndarray) -> dict[str, float]:
+def _tested(statistics: np.ndarray) -> Tested:
     """The first is the observed one."""
     return {"mmd": float(statistics[0]), "p": float(np.mean(statistics >= statistics[0] - 1e-9))}
 
 
 def paired_mmd(
     clean: np.ndarray, shifted: np.ndarray, photo: np.ndarray, bandwidth: float, seed: int = 0
-) -> dict | None:
+) -> Tested | None:
     """Row n of `shifted` was made from row n of `clean`.
 
     Rows of one photo are not independent, so only rows of different photos are compared, and a permutation
@@ -56,7 +58,7 @@ def paired_mmd(
     return _tested((signs[photo] * _times(block, signs[photo])).sum(0) / pairs)
 
 
-def two_sample_mmd(first: np.ndarray, second: np.ndarray, bandwidth: float, seed: int = 0) -> dict | None:
+def two_sample_mmd(first: np.ndarray, second: np.ndarray, bandwidth: float, seed: int = 0) -> Tested | None:
     """For two independent samples."""
     m, n = len(first), len(second)
     if min(m, n) < 2:

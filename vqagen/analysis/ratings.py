@@ -1,9 +1,8 @@
 """What raters made of the survey: means, a repeated-measures ANOVA, paired contrasts and agreement."""
 
-from collections.abc import Callable
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from scipy import stats
@@ -14,6 +13,37 @@ from vqagen.core.tables import Table
 
 CONDITIONS = ("original", "generated", "irrelevant")
 _VERDICTS = {"yes": 1.0, "no": 0.0, "unsure": np.nan, None: np.nan}
+
+
+class Anova(TypedDict):
+    F: float
+    df: list[int]
+    p: float
+    partial_eta_squared: float
+
+
+class Contrast(TypedDict):
+    difference: float
+    t: float | None
+    df: int
+    p: float | None
+    p_holm: float | None
+
+
+class ConditionFigures(TypedDict):
+    mean: float
+    deviation: float | None
+    answer_right: float | None
+    verdicts: int
+
+
+class RatingsReport(TypedDict):
+    raters: int
+    sets: int
+    conditions: dict[str, ConditionFigures]
+    anova: Anova | None
+    contrasts: dict[str, Contrast]
+    agreement: dict[str, float | None]
 
 
 def _document(path: Path, field: str, what: str) -> dict[str, Any]:
@@ -45,7 +75,7 @@ def _read(key: dict[str, Any], paths: list[Path]) -> tuple[np.ndarray, np.ndarra
     return np.array(ratings, float), np.array(verdicts)
 
 
-def repeated_measures_anova(means: np.ndarray) -> dict[str, Any] | None:
+def repeated_measures_anova(means: np.ndarray) -> Anova | None:
     """For raters by conditions. None if the raters leave no error to test against."""
     raters, conditions = means.shape
     effects = means.mean(0) - means.mean()
@@ -62,19 +92,21 @@ def repeated_measures_anova(means: np.ndarray) -> dict[str, Any] | None:
     }
 
 
-def _contrasts(means: np.ndarray) -> dict[str, dict[str, Any]]:
-    contrasts: dict[str, dict[str, Any]] = {}
+def _contrasts(means: np.ndarray) -> dict[str, Contrast]:
+    contrasts = {}
     for first, second in combinations(range(len(CONDITIONS)), 2):
         gaps = means[:, first] - means[:, second]
-        test = stats.ttest_1samp(gaps, 0) if np.ptp(gaps) > 1e-12 else None
-        figures = {"difference": float(gaps.mean()), "t": test and float(test.statistic), "df": len(gaps) - 1}
-        contrasts[f"{CONDITIONS[first]} - {CONDITIONS[second]}"] = figures | {
-            "p": test and float(test.pvalue),
-            "p_holm": None,
-        }
-    floor = 0.0
-    for rank, figures in enumerate(sorted((c for c in contrasts.values() if c["p"] is not None), key=lambda c: c["p"])):
-        floor = figures["p_holm"] = min(1.0, max(floor, (len(contrasts) - rank) * figures["p"]))
+        contrast = Contrast(difference=float(gaps.mean()), t=None, df=len(gaps) - 1, p=None, p_holm=None)
+        if np.ptp(gaps) > 1e-12:
+            test = stats.ttest_1samp(gaps, 0)
+            contrast["t"], contrast["p"] = float(test.statistic), float(test.pvalue)
+        contrasts[f"{CONDITIONS[first]} - {CONDITIONS[second]}"] = contrast
+    # Holm's correction: from the smallest p upwards, and never less than the one before.
+    tested = sorted((each["p"], name) for name, each in contrasts.items() if each["p"] is not None)
+    corrected = 0.0
+    for rank, (p, name) in enumerate(tested):
+        corrected = min(1.0, max(corrected, (len(contrasts) - rank) * p))
+        contrasts[name]["p_holm"] = corrected
     return contrasts
 
 
@@ -86,21 +118,22 @@ def krippendorff_alpha(values: np.ndarray) -> float | None:
     return float(1 - sum(len(unit) * unit.var(ddof=1) for unit in units) / len(pooled) / pooled.var(ddof=1))
 
 
-def summarise(key_file: Path, paths: list[Path]) -> dict[str, Any]:
+def summarise(key_file: Path, paths: list[Path]) -> RatingsReport:
     key = _document(key_file, "items", "a survey's .key.json file")
     ratings, verdicts = _read(key, paths)
     condition = np.array([item["condition"] for item in key["items"].values()])
     means = np.column_stack([ratings[:, condition == name].mean(1) for name in CONDITIONS])
 
-    def if_any(measure: Callable[[np.ndarray], Any], values: np.ndarray) -> float | None:
-        return float(measure(values)) if len(values) else None
-
     conditions = {}
     for number, name in enumerate(CONDITIONS):
-        sure = (given := verdicts[:, condition == name])[~np.isnan(given)]
-        deviation = float(means[:, number].std(ddof=1)) if len(means) > 1 else None
-        conditions[name] = {"mean": float(means[:, number].mean()), "deviation": deviation}
-        conditions[name] |= {"answer_right": if_any(np.mean, 100 * sure), "verdicts": len(sure)}
+        given = verdicts[:, condition == name]
+        sure = given[~np.isnan(given)]
+        conditions[name] = ConditionFigures(
+            mean=float(means[:, number].mean()),
+            deviation=float(means[:, number].std(ddof=1)) if len(means) > 1 else None,
+            answer_right=float(np.mean(100 * sure)) if len(sure) else None,
+            verdicts=len(sure),
+        )
     return {
         "raters": len(ratings),
         "sets": len(condition) // len(CONDITIONS),
@@ -111,13 +144,15 @@ def summarise(key_file: Path, paths: list[Path]) -> dict[str, Any]:
     }
 
 
-def rating_tables(summary: dict[str, Any]) -> list[Table]:
+def rating_tables(summary: RatingsReport) -> list[Table]:
     means = [
         [name, {"value": c["mean"], "deviation": c["deviation"]}, c["answer_right"]]
         for name, c in summary["conditions"].items()
     ]
     anova = summary["anova"]
-    tests = [["ANOVA, F", None, anova["F"], "{}, {}".format(*anova["df"]), anova["p"], None]] if anova else []
+    tests: list[list[Any]] = (
+        [["ANOVA, F", None, anova["F"], "{}, {}".format(*anova["df"]), anova["p"], None]] if anova else []
+    )
     tests += [[f"{name}, t", *contrast.values()] for name, contrast in summary["contrasts"].items()]
     return [
         Table(

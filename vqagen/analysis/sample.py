@@ -12,6 +12,7 @@ from vqagen.analysis.features import Extractor
 from vqagen.analysis.syntax import syntactic_features
 from vqagen.core.progress import track
 from vqagen.dataset.corpus import Corpus, of_questions
+from vqagen.dataset.schema import Row
 
 KINDS = ("image_high", "image_low", "question_semantic", "question_syntactic")
 _ROWS_AT_ONCE = 64
@@ -23,7 +24,7 @@ class Sample:
     def __init__(self, corpus: Corpus, size: int, seed: int, extractors: dict[str, Extractor]) -> None:
         self.corpus, self.view = corpus, "joint" if "joint" in corpus.views else "clean"
         self._chosen = corpus.sampled_rows(self.view, size, seed)
-        self.rows: list[dict[str, Any]] = []
+        self.rows: list[Row] = []
         found: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
         on_images = {prefix: extractors[prefix] for prefix in ("image", "inception") if prefix in extractors}
         pairs = track(self._pairs(), "features", sum(map(len, self._chosen.values())), "rows")
@@ -45,7 +46,7 @@ class Sample:
             for side in ("shifted", "clean")
         )
 
-    def _pairs(self) -> Iterator[tuple[dict[str, Any], bytes]]:
+    def _pairs(self) -> Iterator[tuple[Row, bytes]]:
         for part, rows in self._chosen.items():
             yield from self.corpus.with_both_images(part, self.view, rows)
 
@@ -59,7 +60,7 @@ class Sample:
             firsts.setdefault(tuple(row[column] for column in columns), at)
         return np.array(list(firsts.values()))
 
-    def all_rewrites(self) -> list[dict[str, Any]]:
+    def all_rewrites(self) -> list[Row]:
         """Of the sampled questions, whether or not their rows were sampled."""
         columns = ["question_id", "question", "question_shift", "question_family"]
         tables = [

@@ -4,18 +4,18 @@ import warnings
 from collections import defaultdict
 from itertools import combinations
 from statistics import fmean
-from typing import Any
 
 from nltk import wordpunct_tokenize
 from nltk.corpus import wordnet
 from nltk.translate.bleu_score import corpus_bleu
 from nltk.translate.meteor_score import single_meteor_score
 
+from vqagen.analysis.report import Diversity, Overlap
+from vqagen.checks.order import Pairs
 from vqagen.core.text import tidy, words
+from vqagen.dataset.schema import Row
 
 NO_WORDNET = "METEOR needs WordNet. Get it with: python -m nltk.downloader wordnet"
-Pairs = list[tuple[str, str]]
-"""Each is a source question and its rewrite."""
 
 
 def tokens(text: str) -> list[str]:
@@ -42,7 +42,7 @@ def meteor(pairs: Pairs) -> float:
     return round(fmean(single_meteor_score(tokens(source), tokens(rewrite)) for source, rewrite in pairs), 6)
 
 
-def overlap(pairs: Pairs, with_meteor: bool) -> dict[str, Any]:
+def overlap(pairs: Pairs, with_meteor: bool) -> Overlap:
     sides = dict(zip(("clean", "shifted"), zip(*pairs, strict=True), strict=True))
     return {
         "bleu": bleu(pairs),
@@ -52,7 +52,7 @@ def overlap(pairs: Pairs, with_meteor: bool) -> dict[str, Any]:
     }
 
 
-def diversity(rewrites: list[dict[str, Any]]) -> dict[str, Any]:
+def diversity(rewrites: list[Row]) -> Diversity:
     """Mean Jaccard distance between the words of two rewrites of one question: 0 if the same, 1 if none is shared."""
     by_question = defaultdict(list)
     for row in rewrites:

@@ -1,7 +1,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -20,6 +20,7 @@ from vqagen.cli.options import (
 from vqagen.cli.score import Mode
 
 if TYPE_CHECKING:
+    from vqagen.analysis.report import Analysis
     from vqagen.dataset.built import Built
     from vqagen.dataset.corpus import Corpus
 
@@ -29,8 +30,8 @@ _AGAINST = "Another dataset, for the matrix of gaps: a build or SOURCE=PATH, wit
 
 def _analysis(
     corpus: "Built", assignments: list[str] | None, size: int, seed: int, others: list["Corpus"]
-) -> dict[str, Any]:
-    needs_extra("analysis", "nltk", "torch_fidelity")
+) -> "Analysis":
+    needs_extra("analysis", "nltk", "sqlitedict", "torch_fidelity")
     from vqagen.analysis import analyze as analyzing
     from vqagen.core.recipe import load_recipe
 

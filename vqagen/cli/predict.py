@@ -1,4 +1,6 @@
 import json
+import logging
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -15,11 +17,14 @@ from vqagen.cli.options import (
     parse_assignments,
 )
 from vqagen.core.errors import InputError
+from vqagen.core.paths import is_trained_model
 from vqagen.models.prompts import MAX_ANSWER_TOKENS
 
 _MODEL = "A Hugging Face name or folder, a folder from vqagen train, FILE.py:FUNCTION, or the model at --llm-url."
 _INSTRUCTION = "Follows each question, for generative models. Default: a request for a short answer; for BLIP, none."
 _ALLOW_CUT = "Take a reply that reaches --max-tokens as far as it goes. Otherwise its row is unanswered."
+
+log = logging.getLogger("vqagen")
 
 
 def predict(
@@ -49,7 +54,8 @@ def predict(
     from vqagen.core.settings import as_list
     from vqagen.dataset.views import check_view
     from vqagen.evaluation import predict as predicting
-    from vqagen.models.answering.interface import Generation, open_model
+    from vqagen.models.answering.interface import Generation, Model
+    from vqagen.models.answering.opening import open_model
 
     greedy = {"llm.url": llm_url, "llm.model": model, "llm.temperature": 0, "llm.max_tokens": MAX_ANSWER_TOKENS}
     flags = {"llm.max_tokens": max_tokens} if max_tokens else {}
@@ -64,7 +70,16 @@ def predict(
         raise InputError(f"{out} is a folder. Give --out a file.")
     if out.suffix == ".gz":
         raise InputError("predict writes plain JSON lines. Give --out a name without .gz, and compress the file later.")
-    with open_model(model, generation, recipe.llm if recipe.llm.url else None, model_class, features) as opened:
+    opening: AbstractContextManager[Model]
+    if is_trained_model(model) and not recipe.llm.url:
+        from vqagen.training.trained_model import trained_model
+
+        opening = nullcontext(trained_model(Path(model), model_class, features))
+    else:
+        opening = open_model(model, generation, recipe.llm if recipe.llm.url else None)
+    with opening as opened:
+        if generation.max_tokens != MAX_ANSWER_TOKENS and "max_tokens" not in opened.description:
+            log.warning("--max-tokens does nothing for a %s model.", opened.description["kind"])
         batch_size = max(batch_size, 8 * recipe.llm.concurrency) if recipe.llm.url else batch_size
         counts = predicting.predict(
             predicting.PredictRequest(corpus, chosen, sample, seed, batch_size), opened, out, overwrite

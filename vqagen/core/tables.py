@@ -4,12 +4,14 @@ import csv
 import io
 import re
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
+from tabulate import tabulate
 
 from vqagen.core.errors import unknown
 
@@ -48,23 +50,30 @@ def _terminal(table: Table) -> str:
     return captured.get()
 
 
-def _markdown(table: Table) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"[\\|<>*`&]|\](?=\()", r"\\\g<0>", " ".join(text.split()))
+def _laid_out(table: Table, layout: str, escaped: Callable[[str], str]) -> str:
+    header, *rows = ([escaped(" ".join(text.split())) for text in row] for row in [table.header, *table.texts()])
+    alignment = ["left", *["right"] * (len(header) - 1)]
+    # tabulate gives a table without rows no columns, which LaTeX refuses.
+    return tabulate(rows or [[""] * len(header)], header, layout, disable_numparse=True, colalign=alignment)
 
-    rows = [list(map(escaped, table.header)), ["---", *["---:"] * (len(table.header) - 1)]]
-    rows += [list(map(escaped, row)) for row in table.texts()]
-    return f"**{escaped(table.title)}**\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+def _for_markdown(text: str) -> str:
+    return re.sub(r"[\\|<>*`&]|\](?=\()", r"\\\g<0>", text)
+
+
+def _for_latex(text: str) -> str:
+    """tabulate's own escapes leave out |, [ and ±."""
+    return "".join(_LATEX.get(character, character) for character in text)
+
+
+def _markdown(table: Table) -> str:
+    return f"**{_for_markdown(' '.join(table.title.split()))}**\n\n{_laid_out(table, 'pipe', _for_markdown)}\n"
 
 
 def _latex(table: Table) -> str:
-    def escaped(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
-
-    header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in [table.header, *table.texts()])
-    opening = [r"\begin{table}", r"\centering", rf"\caption{{{escaped(table.title)}}}"]
-    opening += [rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}", r"\hline", header, r"\hline"]
-    return "\n".join([*opening, *rows, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+    caption = rf"\caption{{{_for_latex(' '.join(table.title.split()))}}}"
+    body = _laid_out(table, "latex_raw", _for_latex)
+    return "\n".join([r"\begin{table}", r"\centering", caption, body, r"\end{table}", ""])
 
 
 def _csv(tables: list[Table]) -> str:

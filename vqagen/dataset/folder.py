@@ -9,7 +9,7 @@ from vqagen.core.errors import InputError
 from vqagen.core.storage import Folder
 from vqagen.dataset.manifest import Manifest, Receipt, ShardEntry
 
-FORMAT, FORMAT_VERSION = "vqagen", 1
+FORMAT, FORMAT_VERSION = "vqagen", 2
 MANIFEST, CARD, SKIPPED, REJECTED = "manifest.json", "README.md", "skipped.jsonl", "rejected.jsonl"
 DATA, RECEIPTS, REWRITES, WORK = "data", "records/shards", "records/rewrites", ".work"
 DEVICES = "records/devices"

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 from vqagen.core.errors import BuildStopped
@@ -37,6 +38,16 @@ class RowName(NamedTuple):
     id: str
 
 
+class _Unanswered(NamedTuple):
+    pair: Pair
+    rows: list[RowName]
+
+
+class _Batch(NamedTuple):
+    keys: list[bytes]
+    answers: Callable[[], list[Answer]]
+
+
 def is_failure(answer: Answer) -> bool:
     return bool(answer.error) and not answer.cut
 
@@ -48,7 +59,9 @@ class Asker:
         """`earlier` counts the `answered` and `cut` rows that the file has. `some_pairs` are from all over the data."""
         self._model, self._file, self._batch_size, self._some_pairs = model, file, batch_size, some_pairs
         self._known: dict[bytes, Answer] = {}
-        self._waiting: dict[bytes, tuple[Pair, list[RowName]]] = {}
+        self._unanswered: dict[bytes, _Unanswered] = {}
+        self._next_batch: list[bytes] = []
+        self._begun: deque[_Batch] = deque()
         self._held: list[str] = []
         self._last_that_worked: Pair | None = None
         self.rows = Counter(earlier)
@@ -64,10 +77,16 @@ class Asker:
         if key in self._known:
             self.record(row, self._known[key])
             return
-        self._waiting.setdefault(key, (pair, []))[1].append(row)
-        # Batches stay small until the model has shown that it works, so that a run which must stop costs little.
-        if len(self._waiting) >= (self._batch_size if self.rows["answered"] else min(self._batch_size, _FIRST_BATCH)):
-            self._ask()
+        if key not in self._unanswered:
+            self._unanswered[key] = _Unanswered(pair, [])
+            self._next_batch.append(key)
+        self._unanswered[key].rows.append(row)
+        # Little is asked at once until the model has shown that it works, so that a run which must stop costs little.
+        works = bool(self.rows["answered"])
+        if len(self._next_batch) >= (self._batch_size if works else min(self._batch_size, _FIRST_BATCH)):
+            self._begin_batch()
+            while len(self._begun) > (self._model.batches_ahead if works else 0):
+                self._take_answers()
 
     def record(self, row: RowName, answer: Answer) -> None:
         line: dict[str, Any] = {"id": row.id, "view": row.view, "answer": answer.text}
@@ -82,27 +101,39 @@ class Asker:
             self._known = {}
 
     def finish(self) -> None:
-        self._ask()
+        self._begin_batch()
+        while self._begun:
+            self._take_answers()
         if self._mostly_cut and "cut" in self.examples:
             raise self._too_many_cut()
         if not self.rows["answered"] and "unanswered" in self.examples:
-            raise _every_row_fails(self.examples["unanswered"][1])
+            _, example = self.examples["unanswered"]
+            raise _every_row_fails(example)
         self._write()
 
-    def _ask(self) -> None:
-        if not self._waiting:
+    def _begin_batch(self) -> None:
+        if not self._next_batch:
             return
-        pairs = [pair for pair, _ in self._waiting.values()]
-        answers = self._model.answer([pair.image for pair in pairs], [pair.question for pair in pairs])
+        pairs = [self._unanswered[key].pair for key in self._next_batch]
+        files, questions = [pair.image for pair in pairs], [pair.question for pair in pairs]
+        model = self._model
+        answers = model.begin(files, questions) if model.begin else partial(model.answer, files, questions)
+        self._begun.append(_Batch(self._next_batch, answers))
+        self._next_batch = []
+
+    def _take_answers(self) -> None:
+        batch = self._begun.popleft()
+        answers = batch.answers()
         if all(map(is_failure, answers)) and not self._works_on_other_rows():
             raise _every_row_fails(answers[0])
-        for (key, (pair, rows)), answer in zip(self._waiting.items(), answers, strict=True):
+        for key, answer in zip(batch.keys, answers, strict=True):
+            pair, rows = self._unanswered.pop(key)
             self._known[key] = answer
             if not is_failure(answer):
                 self._last_that_worked = pair
             for row in rows:
                 self.record(row, answer)
-        self.asked, self._waiting = self.asked + len(answers), {}
+        self.asked += len(answers)
         # Lines wait while most are cut, so that a run which stops for that leaves nothing in the way of the next.
         if not self._mostly_cut:
             self._write()

@@ -11,9 +11,9 @@ from vqagen.core.errors import InputError
 from vqagen.evaluation.exam import Exam
 from vqagen.evaluation.intervals import percent
 from vqagen.evaluation.marking import Paper
+from vqagen.evaluation.report import Figures
 from vqagen.evaluation.rows import MISSING
 
-Figures = dict[str, Any]
 CONSENSUS_SIZES = (1, 2, 3, 4)
 LOWER_IS_BETTER = ("iv_vqa", "cv_vqa")
 
@@ -33,7 +33,7 @@ def consensus(group: np.ndarray, correct: np.ndarray) -> Figures:
 class _Answers:
     def __init__(self, exam: Exam, paper: Paper, mode: Mode) -> None:
         self.exam, self.paper, self.mode = exam, paper, mode
-        self.answer, self.score = paper.marks["clean"]
+        self.answer, self.score = paper.marks["clean"].answer, paper.marks["clean"].score
         self.texts = [None if code == MISSING else paper.replies.text(code) for code in self.answer.tolist()]
 
     def linked(self, key: str) -> tuple[np.ndarray, np.ndarray]:
@@ -61,8 +61,9 @@ def _gqa_ood(given: _Answers) -> Figures:
 
 
 def _rephrasings(given: _Answers) -> Figures:
-    group = np.unique([notes["group"] for notes in given.exam.metadata], return_inverse=True)[1]
-    original = np.array([notes["group"] for notes in given.exam.metadata]) == given.exam.questions["id"].to_numpy()
+    group_ids = np.array([notes["group"] for notes in given.exam.metadata])
+    _, group = np.unique(group_ids, return_inverse=True)
+    original = group_ids == given.exam.questions["id"].to_numpy()
     parts = {"original": _share(given.score[original]), "rephrased": _share(given.score[~original])}
     return _accuracy(given) | parts | consensus(group, given.score > 0)
 
@@ -105,7 +106,8 @@ def _invariant(given: _Answers) -> Figures:
 
 def _covariant(given: _Answers) -> Figures:
     """As in the authors' scorer, an edited prediction that is no number is no flip. `not_a_number` says how many."""
-    edited = [given.texts[at] for at in given.linked("original_question_id")[0]]
+    edits, _ = given.linked("original_question_id")
+    edited = [given.texts[at] for at in edits]
     figures = _flips(given, lambda before, after: after.isdecimal() and before != str(int(after) + 1))
     return figures | {
         "not_a_number": _share([bool(text is not None and not normalized(text).isdecimal()) for text in edited])
@@ -126,7 +128,7 @@ BENCHMARKS: dict[str, Callable[[_Answers], Figures]] = {
 }
 
 
-def benchmark_figures(exam: Exam, paper: Paper, mode: Mode) -> Figures | None:
+def benchmark_figures(exam: Exam, paper: Paper, mode: Mode) -> dict[str, str | float | None] | None:
     name = exam.corpus.source_name
     if name not in BENCHMARKS or "clean" not in paper.marks:
         return None
@@ -136,6 +138,5 @@ def benchmark_figures(exam: Exam, paper: Paper, mode: Mode) -> Figures | None:
 def meta_average(headlines: Mapping[str, float]) -> float:
     if lacking := [name for name in BENCHMARKS if headlines.get(name) is None]:
         raise InputError(f"Meta-Ave needs all ten scores, and lacks {', '.join(lacking)}.")
-    return sum(-headlines[name] if name in LOWER_IS_BETTER else headlines[name] for name in BENCHMARKS) / len(
-        BENCHMARKS
-    )
+    signed = [-headlines[name] if name in LOWER_IS_BETTER else headlines[name] for name in BENCHMARKS]
+    return sum(signed) / len(signed)

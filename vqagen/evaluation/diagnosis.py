@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from vqagen.core.accuracy import normalized
 from vqagen.core.errors import InputError
 from vqagen.evaluation.exam import EXAMPLES, Exam, Script
 from vqagen.evaluation.marking import Paper
+from vqagen.evaluation.report import AnswerFault, FileFault
 from vqagen.evaluation.rows import MISSING
 from vqagen.evaluation.texts import in_python, meanings_of, words_of
 
@@ -50,7 +50,8 @@ def _numbers(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
 class Diagnosis:
     def __init__(self, exam: Exam, script: Script, paper: Paper) -> None:
         self._exam, self._script, self._paper = exam, script, paper
-        self._labels = exam.questions["answer"].combine_chunks()
+        self._labels = exam.top_answers
+        self._label_of = {view: exam.labels_of(view) for view in script.sheets}
         self._label_words, self._label_numbers = words_of(self._labels), _numbers(self._labels)
         self._faults = {kind: _Fault() for kind in (*_FILE_FAULTS, *ANSWER_FAULTS)}
         self._faults["unknown"] = _Fault(script.unknown_count, script.unknown_ids[:EXAMPLES])
@@ -60,12 +61,15 @@ class Diagnosis:
             self.counts_by_view[view] = {kind: self._note(kind, view, flags) for kind, flags in self._flags(view)}
 
     @property
-    def file_faults(self) -> dict[str, Any]:
+    def file_faults(self) -> dict[str, FileFault]:
         return {kind: {"count": self._faults[kind].count, "ids": self._faults[kind].ids} for kind in _FILE_FAULTS}
 
     @property
-    def answer_faults(self) -> dict[str, Any]:
-        return {kind: vars(self._faults[kind]) for kind in ANSWER_FAULTS}
+    def answer_faults(self) -> dict[str, AnswerFault]:
+        faults = {kind: self._faults[kind] for kind in ANSWER_FAULTS}
+        return {
+            kind: AnswerFault(count=each.count, ids=each.ids, example=each.example) for kind, each in faults.items()
+        }
 
     def warnings(self) -> Iterator[str]:
         yield from self._script.warnings
@@ -87,7 +91,8 @@ class Diagnosis:
 
     def _flags(self, view: str) -> Iterator[tuple[str, np.ndarray]]:
         sheet, marks, replies = self._script.sheets[view], self._paper.marks[view], self._script.replies
-        question, has_line = self._exam.rows[view].question, sheet.reply != MISSING
+        question, label = self._exam.rows[view].question, self._label_of[view]
+        has_line = sheet.reply != MISSING
         yield "missing", ~has_line & ~sheet.is_conflicting
         yield "duplicate", sheet.is_repeated
         yield "conflicting", sheet.is_conflicting
@@ -99,8 +104,8 @@ class Diagnosis:
         is_wrong = is_whole & (words > 0) & (marks.score == 0)
         is_echo = is_wrong & (self._paper.meanings[marks.answer] == self._question_meanings[question])
         yield "echoed", is_echo
-        yield "wordy", self._wordy(is_wrong & ~is_echo, words, question, marks.answer)
-        yield "number_format", is_wrong & (self._reply_numbers[marks.answer] == self._label_numbers[question])
+        yield "wordy", self._wordy(is_wrong & ~is_echo, words, label, marks.answer)
+        yield "number_format", is_wrong & (self._reply_numbers[marks.answer] == self._label_numbers[label])
 
     @cached_property
     def _question_meanings(self) -> np.ndarray:
@@ -110,14 +115,14 @@ class Diagnosis:
     def _reply_numbers(self) -> np.ndarray:
         return _numbers(self._script.replies.texts)
 
-    def _wordy(self, is_wrong: np.ndarray, words: np.ndarray, question: np.ndarray, answer: np.ndarray) -> np.ndarray:
+    def _wordy(self, is_wrong: np.ndarray, words: np.ndarray, label: np.ndarray, answer: np.ndarray) -> np.ndarray:
         """Three words longer than the label, or two longer with the label inside."""
-        surplus = words - self._label_words[question]
+        surplus = words - self._label_words[label]
         is_wordy = is_wrong & (surplus >= 3)
         at = np.flatnonzero(is_wrong & (surplus == 2))
-        labels, texts = self._labels.take(question[at]), self._script.replies.texts.take(answer[at])
+        labels, texts = self._labels.take(label[at]), self._script.replies.texts.take(answer[at])
         pairs = zip(in_python(labels), in_python(texts), strict=True)
-        is_wordy[at] = np.fromiter((f" {normalized(label)} " in f" {normalized(text)} " for label, text in pairs), bool)
+        is_wordy[at] = np.fromiter((f" {normalized(top)} " in f" {normalized(text)} " for top, text in pairs), bool)
         return is_wordy
 
     def _note(self, kind: str, view: str, flags: np.ndarray) -> int:
@@ -130,7 +135,7 @@ class Diagnosis:
 
     def _shown(self, view: str, row: int) -> str:
         replies, reply = self._script.replies, int(self._script.sheets[view].reply[row])
-        label = self._labels[int(self._exam.rows[view].question[row])].as_py()
+        label = self._labels[int(self._label_of[view][row])].as_py()
         return replies.errors[reply].as_py() or f"{replies.text(reply)[:120]!r}, where the label is {label[:120]!r}"
 
     def _no_answer_is_right(self) -> Iterator[str]:
@@ -164,7 +169,7 @@ class Diagnosis:
             return
         answer = self._paper.marks[view].answer
         at = np.flatnonzero(answer != MISSING)
-        labels = self._labels.take(self._exam.rows[view].question[at]).cast(pa.large_string())
+        labels = self._labels.take(self._label_of[view][at]).cast(pa.large_string())
         same = pc.equal(self._script.replies.texts.take(answer[at]), labels)
         if len(at) and same.true_count >= _SHARE_THAT_LOOKS_LIKE_LABELS * len(at):
             keys = " or ".join(["answer", *self._script.unexplained_keys])

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from vqagen.core.accuracy import AnswerKey, Mode, answer_key
 from vqagen.core.errors import InputError
+from vqagen.core.records import Label
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.row_filter import RowFilter
 from vqagen.evaluation.binding import Binder, Binding
@@ -42,6 +43,8 @@ class Exam:
     splits: list[str]
     questions: pa.Table
     """Those that have an answer."""
+    new_labels: list[Label]
+    """Those of the rows whose label a shift has changed."""
     rows: dict[str, ExamRows]
     unlabelled: int
     sample: int | None
@@ -54,7 +57,22 @@ class Exam:
     def metadata(self) -> list[dict[str, Any]]:
         return [json.loads(text or "{}") for text in self.questions["metadata"].to_pylist()]
 
+    def labels_of(self, view: str) -> np.ndarray:
+        """Each row's position in `top_answers` and `keys`, which have the questions' labels and then the new ones."""
+        rows = self.rows[view]
+        if not self.new_labels:
+            return rows.question
+        return np.where(rows.keeps_label, rows.question, len(self.questions) + rows.new_label.astype(np.int32))
+
+    @cached_property
+    def top_answers(self) -> pa.Array:
+        new = pa.array([label.answer for label in self.new_labels], pa.string())
+        return pa.concat_arrays([*self.questions["answer"].chunks, new])
+
     def keys(self, mode: Mode) -> list[AnswerKey]:
+        return self._question_keys(mode) + [answer_key(label.answers, mode, label.answer) for label in self.new_labels]
+
+    def _question_keys(self, mode: Mode) -> list[AnswerKey]:
         if self.corpus.source_name.startswith("vqa_lol"):
             return [AnswerKey(notes["scores"], None if mode == "official" else mode) for notes in self.metadata]
         batches = self.questions.select(["answers", "answer"]).to_batches(10_000)
@@ -113,7 +131,7 @@ def set_exam(
         raise InputError(f"No question of {', '.join(splits)} {cause}, so there is nothing to score.")
 
     sample = next((each.sample for each in provenances if each and each.sample), None)
-    exam = Exam(corpus, splits, reader.questions.filter(is_scored), {}, unlabelled, sample)
+    exam = Exam(corpus, splits, reader.questions.filter(is_scored), reader.new_labels, {}, unlabelled, sample)
     for view in list(rows):
         kept = is_wanted[view] & is_scored[rows[view].question]
         if kept.any():

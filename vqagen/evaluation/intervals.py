@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from vqagen.evaluation.report import Percentage
+
 REPLICATES = 1000
 
 
@@ -15,7 +17,7 @@ class Bootstrap:
         for draw in self._draws:
             draw[:] = np.bincount(rng.integers(count, size=count), minlength=count)
 
-    def percentage(self, values: np.ndarray, question: np.ndarray, weights: np.ndarray | None = None) -> dict[str, Any]:
+    def percentage(self, values: np.ndarray, question: np.ndarray, weights: np.ndarray | None = None) -> Percentage:
         """The weighted mean of a value for each row, times 100. One photo gives no interval."""
         photo, weights = self._photo[question], np.ones(len(values)) if weights is None else weights
         sums = np.column_stack([np.bincount(photo, terms, self._photos) for terms in (values * weights, weights)])

@@ -45,7 +45,7 @@ def mark(exam: Exam, script: Script, keys: list[AnswerKey]) -> Paper:
     marks = {}
     for view, sheet in script.sheets.items():
         answer = np.where(script.replies.failed[sheet.reply], np.int32(MISSING), sheet.reply)
-        marks[view] = Marks(answer, scores(exam.rows[view].question, answer, script.replies.texts, keys))
+        marks[view] = Marks(answer, scores(exam.labels_of(view), answer, script.replies.texts, keys))
     return Paper(script.name, script.replies, marks)
 
 
@@ -54,13 +54,13 @@ def _credit(key: AnswerKey, text: str) -> float:
     return key.score(text) or (0.0 if text.isascii() else key.score(unicodedata.normalize("NFC", text)))
 
 
-def scores(question: np.ndarray, answer: np.ndarray, texts: pa.Array, keys: list[AnswerKey]) -> np.ndarray:
-    """A question's rows lie together and often share an answer, so each pair is marked once in a chunk."""
+def scores(label: np.ndarray, answer: np.ndarray, texts: pa.Array, keys: list[AnswerKey]) -> np.ndarray:
+    """A question's rows lie together and often share a label and an answer, so each pair is marked once a chunk."""
     earned = np.zeros(len(answer))
     for start in range(0, len(answer), _CHUNK):
         at = start + np.flatnonzero(answer[start : start + _CHUNK] != MISSING)
-        pairs, inverse = np.unique(question[at].astype(np.int64) * len(texts) + answer[at], return_inverse=True)
-        questions, replies = np.divmod(pairs, len(texts))
-        distinct = zip(questions.tolist(), texts.take(replies).to_pylist(), strict=True)
+        pairs, inverse = np.unique(label[at].astype(np.int64) * len(texts) + answer[at], return_inverse=True)
+        labels, replies = np.divmod(pairs, len(texts))
+        distinct = zip(labels.tolist(), texts.take(replies).to_pylist(), strict=True)
         earned[at] = np.array([_credit(keys[number], text) for number, text in distinct])[inverse]
     return earned

@@ -1,11 +1,13 @@
 """Going through a dataset's rows, and appending a model's answers to a file."""
 
+import heapq
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +15,10 @@ from filelock import FileLock, Timeout
 
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import file_digest
+from vqagen.core.prefetch import one_ahead
 from vqagen.core.progress import track
 from vqagen.dataset.corpus import Corpus, of_questions
+from vqagen.dataset.schema import Row
 from vqagen.evaluation.asking import Asker, Pair, RowName
 from vqagen.evaluation.matching import find_rows
 from vqagen.evaluation.predictions import Predictions, Replies
@@ -34,6 +38,21 @@ class PredictRequest(NamedTuple):
     sample: int | None = None
     seed: int = 0
     batch_size: int = 16
+
+
+class PredictCounts(TypedDict):
+    rows: int
+    earlier: int
+    written: int
+    asked: int
+    unanswered: int
+    cut: int
+
+
+class _ToAnswer(NamedTuple):
+    name: RowName
+    row: Row
+    earlier_answer: Answer | None
 
 
 class _Work:
@@ -64,13 +83,26 @@ class _Work:
             replies[found[found != MISSING]] = earlier.views[view].replies[found != MISSING]
         return dict(zip(parts, np.split(replies, np.cumsum(list(map(len, ids)))[:-1]), strict=True))
 
-    def rows(self, part: str) -> Iterator[tuple[RowName, dict[str, Any], Answer | None]]:
-        for view in self._views:
-            rows = self._corpus.with_images_or_problems(
-                part, view, self._table(part, view, ["id", "image_id", "question"])
-            )
-            for row, reply in zip(rows, self._earlier[view][part].tolist(), strict=True):
-                yield RowName(view, row["id"]), row, self._answer(reply)
+    def photos(self, part: str) -> Iterator[list[_ToAnswer]]:
+        """Each photo's rows of all views, so that a run which is interrupted has whole questions."""
+        photo_ids = self._table(part, "clean", ["image_id"])["image_id"].unique().to_pylist()
+        order = {image_id: position for position, image_id in enumerate(photo_ids)}
+
+        def photo_of(item: _ToAnswer) -> int:
+            return order[item.row["image_id"]]
+
+        merged = heapq.merge(*(self._rows(part, view) for view in self._views), key=photo_of)
+        for _, items in groupby(merged, key=photo_of):
+            # Rows with the same image go together, so that a model can encode it once.
+            by_image = defaultdict(list)
+            for item in items:
+                by_image[item.row["image"]].append(item)
+            yield list(chain.from_iterable(by_image.values()))
+
+    def _rows(self, part: str, view: str) -> Iterator[_ToAnswer]:
+        rows = self._corpus.with_images_or_problems(part, view, self._table(part, view, ["id", "image_id", "question"]))
+        for row, reply in zip(rows, self._earlier[view][part].tolist(), strict=True):
+            yield _ToAnswer(RowName(view, row["id"]), row, self._answer(reply))
 
     def _answer(self, reply: int) -> Answer | None:
         if reply == MISSING or self._replies is None:
@@ -109,9 +141,9 @@ def _provenance(request: PredictRequest, model: Model, questions: frozenset[str]
 
 
 def _answer_all(work: _Work, asker: Asker) -> None:
-    def rows() -> Iterator[tuple[RowName, dict[str, Any], Answer | None]]:
+    def rows() -> Iterator[_ToAnswer]:
         for part in work.pending:
-            yield from work.rows(part)
+            yield from chain.from_iterable(one_ahead(work.photos(part)))
             asker.end_part()
 
     for name, row, earlier_answer in track(rows(), "predict", work.size(work.pending), "rows"):
@@ -125,7 +157,7 @@ def _answer_all(work: _Work, asker: Asker) -> None:
     asker.finish()
 
 
-def predict(request: PredictRequest, model: Model, path: Path, overwrite: bool = False) -> dict[str, int]:
+def predict(request: PredictRequest, model: Model, path: Path, overwrite: bool = False) -> PredictCounts:
     corpus, questions = request.corpus, request.corpus.sampled_questions(request.sample, request.seed)
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -155,10 +187,11 @@ def predict(request: PredictRequest, model: Model, path: Path, overwrite: bool =
             row, answer = asker.examples[outcome]
             message = "%s rows are %s, and will score 0. The first is %s %s: %s. %s"
             log.warning(message, f"{asker.rows[outcome]:,}", outcome, row.view, row.id, answer.error, remedy)
-    counts = {
-        "rows": work.size(corpus.parts),
-        "earlier": before.total(),
-        "written": asker.written,
-        "asked": asker.asked,
-    }
-    return counts | {outcome: asker.rows[outcome] for outcome in remedies}
+    return PredictCounts(
+        rows=work.size(corpus.parts),
+        earlier=before.total(),
+        written=asker.written,
+        asked=asker.asked,
+        unanswered=asker.rows["unanswered"],
+        cut=asker.rows["cut"],
+    )

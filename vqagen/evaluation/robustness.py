@@ -1,7 +1,5 @@
 """How much one model loses, and to which shift."""
 
-from typing import Any
-
 import numpy as np
 
 from vqagen.core.records import NONE
@@ -9,7 +7,8 @@ from vqagen.evaluation.benchmarks import consensus
 from vqagen.evaluation.exam import Exam
 from vqagen.evaluation.intervals import Bootstrap, each_question_once, percent
 from vqagen.evaluation.marking import Paper
-from vqagen.evaluation.rows import MISSING, ExamRows
+from vqagen.evaluation.report import Cell, Figures, Group, Matrix, Percentage, ViewReport
+from vqagen.evaluation.rows import MISSING, Category, ExamRows
 
 VIEW_ORDER = ("clean", "image", "question", "joint")
 _BREAKDOWNS = {
@@ -29,102 +28,89 @@ def shifted_rows(rows: ExamRows) -> np.ndarray:
     return keep
 
 
+def _mean_among(values: np.ndarray, question: np.ndarray, among: np.ndarray) -> float | None:
+    return percent(np.average(values[among], weights=each_question_once(question[among]))) if among.any() else None
+
+
 class Robustness:
     def __init__(self, exam: Exam, paper: Paper, bootstrap: Bootstrap) -> None:
         self._exam, self._paper, self._bootstrap = exam, paper, bootstrap
         self._clean = paper.marks.get("clean")
 
-    def report(self) -> dict[str, Any]:
-        views = {view: self._view(view) for view in VIEW_ORDER if view in self._paper.marks}
-        return {
-            "accuracy": {view: figures["accuracy"]["value"] for view, figures in views.items()},
-            "views": views,
-            "matrix": self._matrix(),
-            "joint_excess": self._joint_excess(),
-            "consensus": self._consensus(),
-        }
-
-    def _view(self, view: str) -> dict[str, Any]:
+    def view(self, view: str, faulty_rows: dict[str, int]) -> ViewReport:
         rows, score = self._exam.rows[view], self._paper.marks[view].score
         shifted, safe = shifted_rows(rows), ~rows.risky
-        breakdowns = {}
-        for column in _BREAKDOWNS[view]:
-            category = rows.by[column]
-            names = sorted(name for name in category.names if name not in (None, NONE))
-            groups = {str(name): self._group(view, shifted & category.equals(name)) for name in names}
-            breakdowns[column] = {name: group for name, group in groups.items() if group}
-        figures = {
-            "rows": len(score),
-            "accuracy": self._bootstrap.percentage(score, rows.question),
-            "risky_rows": int(rows.risky.sum()),
-            "without_risk": self._bootstrap.percentage(score[safe], rows.question[safe]) if safe.any() else None,
-            "by": breakdowns,
-        }
+        report = ViewReport(
+            rows=len(score),
+            accuracy=self._bootstrap.percentage(score, rows.question),
+            risky_rows=int(rows.risky.sum()),
+            without_risk=self._bootstrap.percentage(score[safe], rows.question[safe]) if safe.any() else None,
+            by={column: self._groups(view, rows.by[column], shifted) for column in _BREAKDOWNS[view]},
+            faulty_rows=faulty_rows,
+        )
         if view == "clean":
             kinds = rows.by["question_type"]
-            by_kind = {name: percent(score[kinds.equals(name)].mean()) for name in kinds.names if name is not None}
-            return figures | {"question_types": by_kind}
-        figures |= {"shifted": self._group(view, shifted), "shifted_without_risk": self._group(view, shifted & safe)}
-        return figures | ({"severity_curves": self._severity_curves()} if view == "image" else {})
+            names = [name for name in kinds.names if name is not None]
+            report["question_types"] = {name: percent(score[kinds.equals(name)].mean()) for name in names}
+            return report
+        report["shifted"] = self._group(view, shifted)
+        report["shifted_without_risk"] = self._group(view, shifted & safe)
+        if view == "image":
+            report["severity_curves"] = self._crossed("image", "image_shift", "severity", with_clean=True)
+        return report
 
-    def _group(self, view: str, chosen: np.ndarray) -> dict[str, Any] | None:
+    def _groups(self, view: str, category: Category, among: np.ndarray) -> dict[str, Group]:
+        names = sorted(name for name in category.names if name not in (None, NONE))
+        return {str(name): group for name in names if (group := self._group(view, among & category.equals(name)))}
+
+    def _group(self, view: str, chosen: np.ndarray) -> Group | None:
         """Each question counts once, and is compared with itself."""
         if not len(at := np.flatnonzero(chosen)):
             return None
         rows, marks = self._exam.rows[view], self._paper.marks[view]
-        question, answer, score, safe = rows.question[at], marks.answer[at], marks.score[at], ~rows.risky[at]
+        question, answer, score = rows.question[at], marks.answer[at], marks.score[at]
         weights = each_question_once(question)
-        group: dict[str, Any] = {
-            "rows": len(at),
-            "questions": round(weights.sum()),
-            "coverage": percent(weights.sum() / len(self._exam.questions)),
-            "accuracy": self._bootstrap.percentage(score, question, weights),
-            "without_risk": None,
-            "answer_words": None,
-        }
+        group = Group(
+            rows=len(at),
+            questions=round(weights.sum()),
+            coverage=percent(weights.sum() / len(self._exam.questions)),
+            accuracy=self._bootstrap.percentage(score, question, weights),
+            without_risk=_mean_among(score, question, ~rows.risky[at]),
+            answer_words=None,
+        )
         if (given := answer != MISSING).any():
             lengths = self._paper.words[answer[given]]
             group["answer_words"] = round(float(np.average(lengths, weights=weights[given])), 2)
-        if safe.any():
-            group["without_risk"] = percent(np.average(score[safe], weights=each_question_once(question[safe])))
         if self._clean and view != "clean":
             clean, meanings = self._clean.score[question], self._paper.meanings
             flipped = (meanings[answer] != meanings[self._clean.answer[question]]) | (answer == MISSING)
-            shares = {
-                "clean": clean,
-                "flips": flipped,
-                "right_to_wrong": (clean > 0) & (score == 0),
-                "wrong_to_right": (clean == 0) & (score > 0),
-            }
-            group |= {name: percent(np.average(values, weights=weights)) for name, values in shares.items()}
+            group["clean"] = percent(np.average(clean, weights=weights))
+            # Where the label has changed, the answer ought to.
+            group["flips"] = _mean_among(flipped, question, rows.keeps_label[at])
+            group["right_to_wrong"] = percent(np.average((clean > 0) & (score == 0), weights=weights))
+            group["wrong_to_right"] = percent(np.average((clean == 0) & (score > 0), weights=weights))
             group["drop"] = self._bootstrap.percentage(clean - score, question, weights)
         return group
 
-    def _crossed(
-        self, view: str, across: str, down: str, with_clean: bool = False
-    ) -> dict[str, dict[str, dict[str, Any]]]:
-        first, second = (self._exam.rows[view].by[column] for column in (across, down))
-        cell = first.codes.astype(np.int32) * len(second.names) + second.codes
-        size = len(first.names) * len(second.names)
-        counts, sums = np.bincount(cell, minlength=size), np.bincount(cell, self._paper.marks[view].score, size)
-        clean_sums = None
-        if with_clean and self._clean:
-            clean_sums = np.bincount(cell, self._clean.score[self._exam.rows[view].question], size)
-        table: dict[str, dict[str, dict[str, Any]]] = {}
+    def _crossed(self, view: str, down: str, across: str, with_clean: bool = False) -> Matrix:
+        rows = self._exam.rows[view]
+        first, second = rows.by[down], rows.by[across]
+        cell_of_row = first.codes.astype(np.int32) * len(second.names) + second.codes
+        counts = np.bincount(cell_of_row)
+        sums = np.bincount(cell_of_row, self._paper.marks[view].score)
+        clean_sums = np.bincount(cell_of_row, self._clean.score[rows.question]) if with_clean and self._clean else None
+        matrix: Matrix = {}
         for number in np.flatnonzero(counts):
             one, other = first.names[number // len(second.names)], second.names[number % len(second.names)]
             if other is not None:
-                figures = {"accuracy": percent(sums[number] / counts[number]), "rows": int(counts[number])}
+                cell = Cell(accuracy=percent(sums[number] / counts[number]), rows=int(counts[number]))
                 if clean_sums is not None:
-                    figures["clean"] = percent(clean_sums[number] / counts[number])
-                table.setdefault(one, {})[str(other)] = figures
-        return {name: dict(sorted(cells.items())) for name, cells in table.items()}
+                    cell["clean"] = percent(clean_sums[number] / counts[number])
+                matrix.setdefault(one, {})[str(other)] = cell
+        return {name: dict(sorted(cells.items())) for name, cells in matrix.items()}
 
-    def _matrix(self) -> dict[str, Any] | None:
+    def matrix(self) -> Matrix | None:
         return self._crossed("joint", "image_shift", "question_shift") if "joint" in self._paper.marks else None
-
-    def _severity_curves(self) -> dict[str, Any]:
-        return self._crossed("image", "image_shift", "severity", with_clean=True)
 
     def _single(self, view: str, columns: tuple[str, ...], at: np.ndarray) -> np.ndarray:
         """For some joint rows, the score of the same question under just one of their two shifts, or NaN."""
@@ -140,7 +126,7 @@ class Robustness:
         found = order[np.searchsorted(single[order], wanted).clip(max=len(single) - 1)]
         return np.where(single[found] == wanted, self._paper.marks[view].score[found], np.nan)
 
-    def _joint_excess(self) -> dict[str, Any] | None:
+    def joint_excess(self) -> dict[str, Percentage] | None:
         if len(self._paper.marks) < len(VIEW_ORDER) or not self._clean:
             return None
         joint = self._exam.rows["joint"]
@@ -162,37 +148,10 @@ class Robustness:
         drops["excess"] = drops["joint_drop"] - drops["image_drop"] - drops["question_drop"]
         return {name: self._bootstrap.percentage(values, question, weights) for name, values in drops.items()}
 
-    def _consensus(self) -> dict[str, Any] | None:
+    def consensus(self) -> Figures | None:
+        """Among a question and its rewordings. A question with a new label is not one of those."""
         if not self._clean or "question" not in self._paper.marks:
             return None
-        groups = np.concatenate([np.arange(len(self._clean.score)), self._exam.rows["question"].question])
-        return consensus(groups, np.concatenate([self._clean.score, self._paper.marks["question"].score]) > 0)
-
-
-def corruption_error(model: dict[str, Any], baseline: dict[str, Any] | None, baseline_name: str | None) -> dict | None:
-    """From two reports. Errors are summed over the severities that were built."""
-
-    def errors(report: dict[str, Any], relative: bool = False) -> dict[str, float]:
-        """A relative error is measured from the clean accuracy on the questions that have the corruption."""
-        curves = report["views"].get("image", {}).get("severity_curves", {})
-        return {
-            name: float(np.mean([(cell["clean"] if relative else 100) - cell["accuracy"] for cell in cells.values()]))
-            for name, cells in curves.items()
-        }
-
-    def ratios(relative: bool) -> dict[str, float | None]:
-        assert baseline is not None
-        own, other = errors(model, relative), errors(baseline, relative)
-        return {name: percent(own[name] / other[name]) if abs(other.get(name, 0)) > 1e-9 else None for name in own}
-
-    def mean(values: dict[str, Any]) -> float | None:
-        return None if None in values.values() else round(float(np.mean([*values.values()])), 4)
-
-    if not errors(model):
-        return None
-    result: dict[str, Any] = {"corruptions": len(errors(model)), "unnormalised": mean(errors(model))}
-    if baseline:
-        result |= {"baseline": baseline_name, "mce": mean(ratios(False)), "by_corruption": ratios(False)}
-        if "clean" in model["accuracy"] and "clean" in baseline["accuracy"]:
-            result["relative_mce"] = mean(ratios(True))
-    return result
+        rows, score = self._exam.rows["question"], self._paper.marks["question"].score
+        groups = np.concatenate([np.arange(len(self._clean.score)), rows.question[rows.keeps_label]])
+        return consensus(groups, np.concatenate([self._clean.score, score[rows.keeps_label]]) > 0)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from vqagen.core.records import Label
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.folder import split_of
 from vqagen.dataset.row_filter import RowFilter
@@ -38,6 +39,8 @@ class ExamRows(NamedTuple):
     ids: pa.ChunkedArray
     question: np.ndarray
     """Positions in a table of questions."""
+    new_label: np.ndarray
+    """Positions in the reader's `new_labels`, or MISSING for a row that has its question's label."""
     risky: np.ndarray
     by: dict[str, Category]
 
@@ -51,15 +54,20 @@ class ExamRows(NamedTuple):
         return cls(
             ids=pa.chunked_array([chunk for piece in pieces for chunk in piece.ids.chunks], pa.large_string()),
             question=np.concatenate([piece.question for piece in pieces]),
+            new_label=np.concatenate([piece.new_label for piece in pieces]),
             risky=np.concatenate([piece.risky for piece in pieces]),
             by=by,
         )
+
+    @property
+    def keeps_label(self) -> np.ndarray:
+        return self.new_label == MISSING
 
     def where(self, kept: np.ndarray) -> "ExamRows":
         if kept.all():
             return self
         by = {column: category.take(kept) for column, category in self.by.items()}
-        return ExamRows(self.ids.filter(kept), self.question[kept], self.risky[kept], by)
+        return ExamRows(self.ids.filter(kept), self.question[kept], self.new_label[kept], self.risky[kept], by)
 
 
 class SplitRows(NamedTuple):
@@ -74,6 +82,7 @@ class RowReader:
         self._corpus, self._wanted = corpus, wanted
         self._names: dict[str, list[Any]] = defaultdict(list)
         self._part_numbers = {part: number for number, part in enumerate(corpus.planned_parts)}
+        self._new_labels: dict[tuple[str, tuple[str, ...]], int] = {}
         self._spans: dict[str, slice] = {}
         tables, start = [], 0
         for part in corpus.parts:
@@ -82,6 +91,11 @@ class RowReader:
             self._spans[part] = slice(start, start + len(table))
             start += len(table)
         self.questions = pa.concat_tables(tables)
+
+    @property
+    def new_labels(self) -> list[Label]:
+        """The distinct labels that shifts have given to the rows read so far."""
+        return [Label(answer, list(answers)) for answer, answers in self._new_labels]
 
     def read(self, split: str, view: str) -> SplitRows:
         pieces = [self._read_part(part, view) for part in self._corpus.parts if split_of(part) == split]
@@ -97,11 +111,22 @@ class RowReader:
         rows = ExamRows(
             ids=table["id"].cast(pa.large_string()),
             question=span.start + pc.index_in(table["question_id"], self.questions["id"][span]).to_numpy(),
+            new_label=self._number_new_labels(part, view, table),
             risky=pc.is_valid(table["answer_risk"]).to_numpy(),
             by={column: self._coded(column, table[column]) for column in _SHIFT_COLUMNS},
         )
         is_wanted = np.isin(places, self._wanted.for_view(view).apply(table)["row"].to_numpy())
         return SplitRows(rows, integer_id(view, self._part_numbers[part], places), is_wanted)
+
+    def _number_new_labels(self, part: str, view: str, table: pa.Table) -> np.ndarray:
+        relabelled = np.flatnonzero(pc.is_valid(table["relabelled_by"]).to_numpy())
+        if not len(relabelled):
+            return np.full(len(table), MISSING, np.int8)
+        numbers = np.full(len(table), MISSING, np.int32)
+        labels = self._corpus.rows(part, view, ["answer", "answers"]).take(relabelled)
+        for at, row in zip(relabelled, labels.select(["answer", "answers"]).to_pylist(), strict=True):
+            numbers[at] = self._new_labels.setdefault((row["answer"], tuple(row["answers"])), len(self._new_labels))
+        return numbers
 
     def _coded(self, column: str, cells: pa.ChunkedArray) -> Category:
         own, names = Category.of(cells), self._names[column]

@@ -10,6 +10,7 @@ from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.row_filter import RowFilter
 from vqagen.dataset.views import check_view
 from vqagen.evaluation.benchmarks import benchmark_figures
+from vqagen.evaluation.corruption_error import corruption_error, severity_curves
 from vqagen.evaluation.diagnosis import Diagnosis
 from vqagen.evaluation.exam import Exam, Script, set_exam
 from vqagen.evaluation.intervals import Bootstrap, each_question_once, percent
@@ -17,7 +18,8 @@ from vqagen.evaluation.keys import KeyChoice
 from vqagen.evaluation.marking import Paper, mark, scores
 from vqagen.evaluation.predictions import read_predictions
 from vqagen.evaluation.provenance import read_provenance
-from vqagen.evaluation.robustness import VIEW_ORDER, Robustness, corruption_error, shifted_rows
+from vqagen.evaluation.report import Difference, Filters, ModelReport, OtherMode, ScoreReport
+from vqagen.evaluation.robustness import VIEW_ORDER, Robustness, shifted_rows
 
 WIDE_DIFFERENCE = 2.0
 
@@ -32,7 +34,7 @@ class Reading(NamedTuple):
 
 
 class Scored(NamedTuple):
-    report: dict[str, Any]
+    report: ScoreReport
     exam: Exam
     papers: list[Paper]
 
@@ -64,15 +66,15 @@ def _marked(exam: Exam, scripts: list[Script], mode: Mode) -> list[Paper]:
     return [mark(exam, script, keys) for script in scripts]
 
 
-def _by_other_rules(exam: Exam, papers: list[Paper], mode: Mode) -> list[dict[str, Any]]:
-    other: Any = next(each for each in MODES if each != mode)
+def _by_other_rules(exam: Exam, papers: list[Paper], mode: Mode) -> list[OtherMode]:
+    other: Mode = "lmms-eval" if mode == "official" else "official"
     keys, figures = exam.keys(other), []
     for paper in papers:
         accuracy = {
-            view: percent(scores(exam.rows[view].question, marks.answer, paper.replies.texts, keys).mean())
+            view: percent(scores(exam.labels_of(view), marks.answer, paper.replies.texts, keys).mean())
             for view, marks in paper.marks.items()
         }
-        figures.append({"mode": other, "accuracy": accuracy})
+        figures.append(OtherMode(mode=other, accuracy=accuracy))
     return figures
 
 
@@ -89,44 +91,60 @@ def score(
     everything = list(dict.fromkeys([*paths, *([baseline] if baseline else [])]))
     exam, scripts, models = _read(corpus, everything, reading)
     marked = _marked(exam, scripts, mode)
-    papers, otherwise = dict(zip(everything, marked, strict=True)), _by_other_rules(exam, marked, mode)
-    bootstrap, reports = Bootstrap(exam.photo), {}
-    scope: dict[str, Any] = {
-        "mode": mode,
-        "splits": exam.splits,
-        "questions": len(exam.questions),
-        "sample": exam.sample,
-    }
-    scope |= {"only_answered": reading.only_answered, "unlabelled_questions": exam.unlabelled}
-    scope |= {"filters": _filters(reading.wanted)}
-    for number, (path, paper) in enumerate(papers.items()):
-        diagnosis = Diagnosis(exam, scripts[number], paper)
-        report = {"name": paper.name, "model": models[number], **scope}
-        report |= {"faults": diagnosis.file_faults, "answers": diagnosis.answer_faults}
-        report |= Robustness(exam, paper, bootstrap).report() | {"benchmark": benchmark_figures(exam, paper, mode)}
-        for view, counts in diagnosis.counts_by_view.items():
-            report["views"][view]["faulty_rows"] = counts
-        report["other_mode"] = otherwise[number]
+    papers = dict(zip(everything, marked, strict=True))
+    bootstrap = Bootstrap(exam.photo)
+    reports = {}
+    by_other_rules = _by_other_rules(exam, marked, mode)
+    for (path, paper), script, model, other_mode in zip(papers.items(), scripts, models, by_other_rules, strict=True):
+        diagnosis, robustness = Diagnosis(exam, script, paper), Robustness(exam, paper, bootstrap)
+        views = {
+            view: robustness.view(view, diagnosis.counts_by_view[view]) for view in VIEW_ORDER if view in paper.marks
+        }
+        report = reports[path] = ModelReport(
+            name=paper.name,
+            model=model,
+            mode=mode,
+            splits=exam.splits,
+            questions=len(exam.questions),
+            sample=exam.sample,
+            only_answered=reading.only_answered,
+            unlabelled_questions=exam.unlabelled,
+            filters=_filters(reading.wanted),
+            faults=diagnosis.file_faults,
+            answers=diagnosis.answer_faults,
+            accuracy={view: figures["accuracy"]["value"] for view, figures in views.items()},
+            views=views,
+            matrix=robustness.matrix(),
+            joint_excess=robustness.joint_excess(),
+            consensus=robustness.consensus(),
+            benchmark=benchmark_figures(exam, paper, mode),
+            other_mode=other_mode,
+            warnings=[],
+            corruption_error=None,
+        )
         report["warnings"] = [f"{paper.name}: {text}." for text in (*diagnosis.warnings(), *_warnings(report))]
-        reports[path] = report
-    if baseline and not (corruption_error(reports[baseline], None, None) and "image" in papers[paths[0]].marks):
+    if baseline and not (severity_curves(reports[baseline]) and "image" in papers[paths[0]].marks):
         raise InputError("The corruption error needs both models' predictions on the image view, with corruptions.")
     for report in reports.values():
-        report["corruption_error"] = corruption_error(report, reports.get(baseline), baseline and papers[baseline].name)  # type: ignore[arg-type]
+        report["corruption_error"] = corruption_error(report, reports[baseline] if baseline else None)
     first, *rest = dict.fromkeys(paths)
-    comparison = {papers[path].name: _compared(exam, papers[first], papers[path], bootstrap) for path in rest}
-    whole = reports[first] | {"others": [reports[path] for path in rest], "comparison": comparison}
     if baseline and baseline not in paths:
-        whole["warnings"] = [*whole["warnings"], *reports[baseline]["warnings"]]  # type: ignore[misc]
+        reports[first]["warnings"] += reports[baseline]["warnings"]
+    whole = ScoreReport(
+        **reports[first],
+        others=[reports[path] for path in rest],
+        comparison={papers[path].name: _compared(exam, papers[first], papers[path], bootstrap) for path in rest},
+    )
     return Scored(whole, exam, [papers[path] for path in (first, *rest)])
 
 
-def _filters(wanted: RowFilter) -> dict[str, Any]:
-    shifts = {"image_shifts": wanted.image_shifts, "question_shifts": wanted.question_shifts}
-    return shifts | {"skip_risky": wanted.answer_risk is False}
+def _filters(wanted: RowFilter) -> Filters:
+    return Filters(
+        image_shifts=wanted.image_shifts, question_shifts=wanted.question_shifts, skip_risky=wanted.answer_risk is False
+    )
 
 
-def _warnings(report: dict[str, Any]) -> list[str]:
+def _warnings(report: ModelReport) -> list[str]:
     found = []
     if report["only_answered"]:
         found.append(f"only the {report['questions']:,} questions with a prediction for every row are scored")
@@ -143,12 +161,12 @@ def _warnings(report: dict[str, Any]) -> list[str]:
     return found
 
 
-def _compared(exam: Exam, first: Paper, other: Paper, bootstrap: Bootstrap) -> dict[str, Any]:
+def _compared(exam: Exam, first: Paper, other: Paper, bootstrap: Bootstrap) -> dict[str, Difference]:
     """`other` minus `first`, row by row."""
     gains = {
         v: other.marks[v].score - first.marks[v].score for v in VIEW_ORDER if v in first.marks and v in other.marks
     }
-    compared: dict[str, Any] = {}
+    compared: dict[str, Difference] = {}
     for view, gain in gains.items():
         question = exam.rows[view].question
         compared[view] = {"accuracy": bootstrap.percentage(gain, question), "drop": None}

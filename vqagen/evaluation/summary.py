@@ -1,10 +1,11 @@
 """A score report as tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from vqagen.core.tables import Table
 from vqagen.evaluation.diagnosis import ANSWER_FAULTS
+from vqagen.evaluation.report import Filters, Group, ModelReport, ScoreReport
 
 _GROUP_COLUMNS = {
     "coverage": "coverage",
@@ -17,34 +18,36 @@ _GROUP_COLUMNS = {
 }
 
 
-def _groups(title: str, label: str, groups: dict[str, Any]) -> Table:
+def _groups(title: str, label: str, groups: dict[str, Group]) -> Table:
     present = [key for key in _GROUP_COLUMNS if any(key in group for group in groups.values())]
     rows = [[name, *(group.get(key) for key in present)] for name, group in groups.items()]
     return Table(title, [label, *(_GROUP_COLUMNS[key] for key in present)], rows)
 
 
-def _figures(title: str, figures: dict[str, Any] | None) -> Iterator[Table]:
+def _figures(title: str, figures: Mapping[str, object] | None) -> Iterator[Table]:
     if figures:
         shown = {key: value for key, value in figures.items() if key not in ("name", "by_corruption")}
         yield Table(title, ["measure", "value"], [[key.replace("_", " "), value] for key, value in shown.items()])
 
 
-def _filters(filters: dict[str, Any]) -> str:
-    chosen = [f", only {' and '.join(filters[side])}" for side in ("image_shifts", "question_shifts") if filters[side]]
+def _filters(filters: Filters) -> str:
+    chosen = [
+        f", only {' and '.join(names)}" for names in (filters["image_shifts"], filters["question_shifts"]) if names
+    ]
     return "".join(chosen) + ", without risky rows" * filters["skip_risky"]
 
 
-def _one_model(report: dict[str, Any], detailed: bool) -> Iterator[Table]:
+def _one_model(report: ModelReport, detailed: bool) -> Iterator[Table]:
     views, name = report["views"], report["name"]
     scope = f"{report['questions']:,} questions of {', '.join(report['splits'])}, {report['mode']} rules"
     faults = [kind for kind in ("missing", *ANSWER_FAULTS) if any(f["faulty_rows"][kind] for f in views.values())]
     header = ["view", "rows", "accuracy", "risky rows", "without them", *(kind.replace("_", " ") for kind in faults)]
-    rows = [
+    rows: list[list[Any]] = [
         [view, f["rows"], f["accuracy"], f["risky_rows"], f["without_risk"], *map(f["faulty_rows"].get, faults)]
         for view, f in views.items()
     ]
     yield Table(f"{name}: accuracy on {scope}{_filters(report['filters'])}", header, rows)
-    if shifted := {view: figures["shifted"] for view, figures in views.items() if figures.get("shifted")}:
+    if shifted := {view: group for view, figures in views.items() if (group := figures.get("shifted"))}:
         yield _groups(f"{name}: shifted rows, each question counted once", "view", shifted)
     yield from _figures(f"{name}: joint drop beside the two single drops", report["joint_excess"])
     for view, figures in views.items():
@@ -56,7 +59,10 @@ def _one_model(report: dict[str, Any], detailed: bool) -> Iterator[Table]:
                 yield _groups(f"{name}: {view} view by {label}", label, groups)
     if matrix := report["matrix"] if detailed else None:
         columns = sorted({column for cells in matrix.values() for column in cells})
-        rows = [[shift, *(cells.get(c, {}).get("accuracy") for c in columns)] for shift, cells in matrix.items()]
+        rows = [
+            [shift, *(cells[column]["accuracy"] if column in cells else None for column in columns)]
+            for shift, cells in matrix.items()
+        ]
         yield Table(f"{name}: joint accuracy, image by question shift", ["image shift", *columns], rows)
     yield from _figures(f"{name}: corruption error", report["corruption_error"])
     yield from _figures(f"{name}: consensus among rewrites", report["consensus"])
@@ -64,7 +70,7 @@ def _one_model(report: dict[str, Any], detailed: bool) -> Iterator[Table]:
         yield from _figures(f"{name}: {benchmark['name']}", benchmark)
 
 
-def score_tables(report: dict[str, Any], detailed: bool) -> list[Table]:
+def score_tables(report: ScoreReport, detailed: bool) -> list[Table]:
     tables = [table for each in (report, *report["others"]) for table in _one_model(each, detailed)]
     rows = [
         [name, view, figures["accuracy"], figures["drop"]]
@@ -72,4 +78,6 @@ def score_tables(report: dict[str, Any], detailed: bool) -> list[Table]:
         for view, figures in views.items()
     ]
     title = f"Paired difference from {report['name']}"
-    return [*tables, *([Table(title, ["model", "view", "accuracy", "drop"], rows)] if rows else [])]
+    if rows:
+        tables.append(Table(title, ["model", "view", "accuracy", "drop"], rows))
+    return tables

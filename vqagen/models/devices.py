@@ -14,11 +14,11 @@ _ADVICE = "Update the driver, or install a PyTorch that is built for this card; 
 log = logging.getLogger("vqagen")
 
 
-def _cuda_problem() -> str | None:
+def _cuda_problem(device: str = "cuda") -> str | None:
     import torch
 
     try:
-        ones = torch.ones(8, 8, device="cuda")
+        ones = torch.ones(8, 8, device=device)
         (ones @ ones).sum().item()
     except (RuntimeError, AssertionError) as error:  # A PyTorch without CUDA asserts.
         return first_line(error)
@@ -37,6 +37,23 @@ def best_device() -> str:
     return "cuda"
 
 
+def usable_devices() -> list[str]:
+    """Every GPU that works, for one process to use. Without any, the CPU."""
+    import torch
+
+    if torch.cuda.device_count() < 2:
+        return [best_device()]
+    problems = {f"cuda:{index}": _cuda_problem(f"cuda:{index}") for index in range(torch.cuda.device_count())}
+    return _without_problems(problems) or ["cpu"]
+
+
+def _without_problems(problems: dict[str, str | None]) -> list[str]:
+    for gpu, problem in problems.items():
+        if problem:
+            log.warning("Leaving out GPU %s, which PyTorch cannot use (%s). %s", gpu, problem, _ADVICE)
+    return [gpu for gpu, problem in problems.items() if not problem]
+
+
 def _problem_of(gpu: str) -> str | None:
     """Tried in a process of its own, which takes its share of the card's memory with it when it ends."""
     command = [sys.executable, "-P", "-m", __name__]
@@ -51,11 +68,7 @@ def visible_gpus() -> list[str]:
     count, chosen = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = chosen.split(",")[:count] if chosen else [str(index) for index in range(count)]
     with ThreadPoolExecutor() as pool:
-        problems = dict(zip(gpus, pool.map(_problem_of, gpus), strict=True))
-    for gpu, problem in problems.items():
-        if problem:
-            log.warning("Leaving out GPU %s, which PyTorch cannot use (%s). %s", gpu, problem, _ADVICE)
-    return [gpu for gpu, problem in problems.items() if not problem]
+        return _without_problems(dict(zip(gpus, pool.map(_problem_of, gpus), strict=True)))
 
 
 def device_name(device: str) -> str:

@@ -1,6 +1,7 @@
 """The rows, pictures and rejects that a report shows."""
 
 import json
+import math
 import random
 from collections import defaultdict
 from difflib import SequenceMatcher
@@ -51,7 +52,7 @@ def pairs(corpus: Built, seed: int) -> list[Row]:
     for part, sampled in chosen.items():
         rows = corpus.rows(part, "joint")
         rows = rows.filter(pc.field("answer_risk").is_valid() & ~pc.field("id").isin(sampled["id"]))
-        if count := min(room, len(rows), -(-RISKY_PAIRS // len(chosen))):
+        if count := min(room, len(rows), math.ceil(RISKY_PAIRS / len(chosen))):
             shown += _shown(corpus, part, "joint", rows.take(np.sort(rng.choice(len(rows), count, replace=False))))
             room -= count
     random.Random(seed).shuffle(shown)

@@ -48,9 +48,14 @@ def write_survey(corpus: Built, page: Path, sets: int, seed: int) -> int:
         raise InputError(f"--sets must be from 1 to {MOST_SETS}, not {sets}.")
     rng, sampled = random.Random(seed), corpus.sampled_rows("joint", 50 * sets, seed)
     candidates = [(part, at, row) for part, rows in sampled.items() for at, row in enumerate(rows.to_pylist())]
-    pool = [row | {"question": row["source_question"]} for _, _, row in candidates]
+    pool = [row | {"question": row["source_question"], "answer": row["source_answer"]} for _, _, row in candidates]
     rng.shuffle(candidates)
-    chosen = {row["image_id"]: (part, at) for part, at, row in candidates if row["question_shift"] != NONE}
+    # A set shows one answer beside the original and its rewrite, so a question with a new label will not do.
+    chosen = {
+        row["image_id"]: (part, at)
+        for part, at, row in candidates
+        if row["question_shift"] != NONE and row["relabelled_by"] != "question"
+    }
     if not chosen:
         raise InputError(f"{corpus.name} has no rewritten question to rate.")
     shown, items = [], {}

@@ -1,10 +1,8 @@
-"""Training rows, in an order that depends only on the seed and the step.
-
-A dataset can be far larger than memory. So each epoch deals its parts into blocks, and shuffles within each block.
-"""
+"""Training rows, in an order that depends only on the seed and the step."""
 
 from collections import Counter
-from collections.abc import Iterator
+from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ from torch import Tensor
 from vqagen.core.accuracy import answer_key
 from vqagen.core.errors import InputError
 from vqagen.dataset.corpus import Corpus
+from vqagen.dataset.shuffle import Shuffle, in_blocks
 
 
 class Example(NamedTuple):
@@ -21,6 +20,24 @@ class Example(NamedTuple):
     question: str
     credit: dict[str, float]
     """What each of the annotators' answers would score."""
+
+
+class _Block(NamedTuple):
+    """The parts whose rows are in memory."""
+
+    parts: list[str]
+    examples: list[Example]
+
+
+class _Stretch(NamedTuple):
+    """The positions in the endless order of rows that one block fills, in one epoch."""
+
+    positions: range
+    examples: list[Example]
+
+    def example_at(self, position: int) -> Example:
+        # A source's unreadable photos leave its block short, and others take their turns.
+        return self.examples[(position - self.positions.start) % len(self.examples)]
 
 
 class TrainingSet:
@@ -40,8 +57,8 @@ class TrainingSet:
         self.questions, self.sizes = list(questions), +self.sizes
         if not self.sizes:
             raise InputError(f"{corpus.name} has no such rows with answers. Check --split, --view and the shifts.")
-        self._loaded: tuple[list[str], list[Example]] = [], []
-        self._turn: tuple[int, int, np.ndarray] = 0, 0, np.zeros(0, int)
+        self._block = _Block([], [])
+        self._stretch = _Stretch(range(0), [])
 
     def __len__(self) -> int:
         return self.sizes.total()
@@ -49,57 +66,59 @@ class TrainingSet:
     def commonest_answers(self, count: int) -> list[str]:
         return sorted(self._answers, key=lambda answer: (-self._answers[answer], answer))[:count]
 
-    def _blocks(self, epoch: int) -> Iterator[list[str]]:
-        parts, block, size = list(self.sizes), list[str](), 0
-        for number in np.random.default_rng([self._seed, epoch]).permutation(len(parts)):
-            if block and size + self.corpus.stored_bytes(parts[number]) > self._block_bytes:
-                yield sorted(block)
-                block, size = [], 0
-            block.append(parts[number])
-            size += self.corpus.stored_bytes(parts[number])
-        yield sorted(block)
-
-    def _load(self, block: list[str]) -> None:
-        if self._loaded[0] == block:
-            return
-        self._loaded = [], []
-        examples = []
-        for part in block:
-            credits: dict[str, dict[str, float]] = {}
-            for view in self._views:
-                rows = self.corpus.rows(part, view, ["image_id", "question", "answer", "answers"])
-                for row in self.corpus.with_images(part, view, rows.filter(rows["answer"].is_valid())):
-                    if row["question_id"] not in credits:
-                        key = answer_key(row["answers"], "official", row["answer"])
-                        credits[row["question_id"]] = {
-                            text: key.score(text) for text in {row["answer"], *row["answers"]}
-                        }
-                    examples.append(Example(row["image"], row["question"], credits[row["question_id"]]))
-        if not examples:
-            raise InputError(f"No photo of {', '.join(block)} can be read.")
-        self._loaded = block, examples
-
-    def _example_at(self, position: int) -> Example:
-        if not self._turn[0] <= position < self._turn[1]:
-            epoch, start = position // len(self), position - position % len(self)
-            for block in self._blocks(epoch):
-                if position < (end := start + sum(self.sizes[part] for part in block)):
-                    break
-                start = end
-            self._load(block)
-            self._turn = start, end, np.random.default_rng([self._seed, epoch, start]).permutation(len(self._loaded[1]))
-        start, _, order = self._turn
-        # A source's unreadable photos leave its block short, and others take their turns.
-        return self._loaded[1][order[(position - start) % len(order)]]
-
     def batch(self, step: int, size: int, rank: int = 0, ranks: int = 1) -> list[Example]:
         """`size` rows for each rank."""
-        first = (step * ranks + rank) * size
-        return [self._example_at(position) for position in range(first, first + size)]
+        examples = []
+        for position in _positions(step, size, rank, ranks):
+            if position not in self._stretch.positions:
+                self._move_to(position)
+            examples.append(self._stretch.example_at(position))
+        return examples
+
+    def batch_in_hand(self, step: int, size: int, rank: int, ranks: int) -> list[Example] | None:
+        """For looking ahead. None if it would replace the block, from which this step may still draw."""
+        positions, held = _positions(step, size, rank, ranks), self._stretch.positions
+        return self.batch(step, size, rank, ranks) if positions[0] in held and positions[-1] in held else None
 
     def some(self, count: int) -> list[Example]:
         """Drawn with torch's generator from the block in hand."""
-        return [self._loaded[1][number] for number in torch.randperm(len(self._loaded[1]))[:count].tolist()]
+        examples = self._block.examples
+        return [examples[number] for number in torch.randperm(len(examples))[:count].tolist()]
+
+    def _move_to(self, position: int) -> None:
+        epoch = position // len(self)
+        shuffle, start = Shuffle(self._seed, epoch), epoch * len(self)
+        for parts in in_blocks(shuffle.of(list(self.sizes)), self.corpus.stored_bytes, self._block_bytes):
+            end = start + sum(self.sizes[part] for part in parts)
+            if position < end:
+                break
+            start = end
+        if self._block.parts != sorted(parts):
+            # Let go of the last block first, so that only one is in memory.
+            self._block, self._stretch = _Block([], []), _Stretch(range(0), [])
+            self._block = self._read(sorted(parts))
+        self._stretch = _Stretch(range(start, end), shuffle.of(self._block.examples, start))
+
+    def _read(self, parts: list[str]) -> _Block:
+        examples = []
+        credit_of = cache(_credit)
+        for part, view in product(parts, self._views):
+            rows = self.corpus.rows(part, view, ["image_id", "question", "answer", "answers"])
+            for row in self.corpus.with_images(part, view, rows.filter(rows["answer"].is_valid())):
+                examples.append(Example(row["image"], row["question"], credit_of(row["answer"], tuple(row["answers"]))))
+        if not examples:
+            raise InputError(f"No photo of {', '.join(parts)} can be read.")
+        return _Block(parts, examples)
+
+
+def _positions(step: int, size: int, rank: int, ranks: int) -> range:
+    first = (step * ranks + rank) * size
+    return range(first, first + size)
+
+
+def _credit(answer: str, answers: tuple[str, ...]) -> dict[str, float]:
+    key = answer_key(answers, "official", answer)
+    return {text: key.score(text) for text in {answer, *answers}}
 
 
 def soft_targets(examples: list[Example], places: dict[str, int]) -> Tensor:

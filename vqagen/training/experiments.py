@@ -3,10 +3,10 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, TypedDict
 
 from vqagen.core.accuracy import Mode
 from vqagen.core.errors import InputError, unknown
@@ -14,19 +14,37 @@ from vqagen.core.hashing import digest
 from vqagen.core.tables import Table
 from vqagen.core.text import wording
 from vqagen.dataset.corpus import Corpus, Subset
+from vqagen.dataset.schema import Row
 from vqagen.evaluation.predict import PredictRequest, predict
 from vqagen.evaluation.score import score
 from vqagen.training.designs import DESIGNS, LabelledView, further_tests
-from vqagen.training.learner import trained_model
 from vqagen.training.settings import train_settings
 from vqagen.training.train import train
+from vqagen.training.trained_model import trained_model
 
 _PREDICTION_BATCH = 128
 _PARENTS = ("group", "original_question_id", "main_question_id")
 log = logging.getLogger("vqagen")
 
 
-def _source_questions(corpus: Corpus) -> Iterator[dict[str, Any]]:
+class OverSeeds(TypedDict):
+    value: float | None
+    deviation: float | None
+    runs: list[float | None]
+
+
+class ExperimentReport(TypedDict):
+    experiment: str
+    settings: dict[str, Any]
+    seeds: list[int]
+    sample: int | None
+    mode: Mode
+    results: dict[str, dict[str, OverSeeds]]
+    """By training arm, then by test."""
+    excluded_questions: dict[str, dict[str, int]]
+
+
+def _source_questions(corpus: Corpus) -> Iterator[Row]:
     columns = ["question_id", "image_id", "source_question", "metadata"]
     for part in corpus.parts:
         yield from corpus.rows(part, "clean", columns).select(columns).to_pylist()
@@ -59,10 +77,11 @@ def _tested(
     report = score(test.corpus, [path], mode).report
     for warning in report["warnings"]:
         log.warning("%s", warning)
-    figures, benchmark = {test.label: report["accuracy"][test.view]}, report["benchmark"] or {}
-    return figures | {
-        f"{test.label} {key}": benchmark[key] for key in ("flips", "main_right_sub_right") if key in benchmark
-    }
+    figures: dict[str, float | None] = {test.label: report["accuracy"][test.view]}
+    for key, value in (report["benchmark"] or {}).items():
+        if key in ("flips", "main_right_sub_right") and not isinstance(value, str):
+            figures[f"{test.label} {key}"] = value
+    return figures
 
 
 def run_experiment(
@@ -74,7 +93,7 @@ def run_experiment(
     out: Path,
     sample: int | None,
     mode: Mode,
-) -> dict[str, Any]:
+) -> ExperimentReport:
     if name not in DESIGNS:
         raise unknown("experiment", name, DESIGNS)
     if (len(datasets) > 1) and name != "transfer":
@@ -103,20 +122,27 @@ def run_experiment(
                 for column, value in figures.items():
                     results.setdefault(arm.label, {}).setdefault(column, []).append(value)
     summary = {label: {column: _over_seeds(runs) for column, runs in row.items()} for label, row in results.items()}
-    report = {"experiment": name, "settings": values, "seeds": seeds, "sample": sample, "mode": mode}
-    report |= {"results": summary, "excluded_questions": excluded}
+    report = ExperimentReport(
+        experiment=name,
+        settings=values,
+        seeds=seeds,
+        sample=sample,
+        mode=mode,
+        results=summary,
+        excluded_questions=excluded,
+    )
     (out / f"{name}.json").write_text(json.dumps(report, indent=1) + "\n")
     return report
 
 
-def _over_seeds(runs: list[Any]) -> dict[str, Any]:
+def _over_seeds(runs: list[Any]) -> OverSeeds:
     if None in runs:
         return {"value": None, "deviation": None, "runs": runs}
     return {"value": round(fmean(runs), 4), "deviation": round(stdev(runs), 4) if len(runs) > 1 else None, "runs": runs}
 
 
-def experiment_tables(report: dict[str, Any]) -> list[Table]:
-    def table(title: str, rows: dict[str, dict[str, Any]]) -> Table:
+def experiment_tables(report: ExperimentReport) -> list[Table]:
+    def table(title: str, rows: Mapping[str, Mapping[str, object]]) -> Table:
         columns = list(dict.fromkeys(column for row in rows.values() for column in row))
         return Table(title, ["training", *columns], [[label, *map(row.get, columns)] for label, row in rows.items()])
 

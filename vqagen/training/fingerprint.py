@@ -8,8 +8,8 @@ from vqagen.dataset.corpus import Corpus
 from vqagen.evaluation.provenance import Asked, questions_of
 from vqagen.models.hub import find_model
 from vqagen.training import checkpoint
-from vqagen.training.learner import outside_digests
 from vqagen.training.settings import TrainSettings
+from vqagen.training.trained_model import outside_digests
 
 
 def input_digests(corpus: Corpus, settings: TrainSettings) -> dict[str, str]:

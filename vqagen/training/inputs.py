@@ -79,21 +79,28 @@ class Inputs:
     def _decode(self, file: bytes) -> np.ndarray:
         return np.asarray(open_image(file).resize((self._size, self._size), Image.Resampling.BICUBIC))
 
-    def images(self, files: list[bytes], device: torch.device) -> Any:
+    def images(self, files: list[bytes]) -> Tensor | Embedded:
+        """On the CPU, for `images_on`. Several threads may ask at once."""
         if self._regions:
-            return Embedded(*(part.to(device) for part in self._regions(files)))  # type: ignore[union-attr]
+            return self._regions(files)
         if len(self._decoded) * 3 * self._size**2 > _DECODED_BYTES:
             self._decoded = {}
+        decoded = self._decoded
         keys = [hashlib.sha256(file).digest() for file in files]
-        if new := {key: file for key, file in zip(keys, files, strict=True) if key not in self._decoded}:
+        if new := {key: file for key, file in zip(keys, files, strict=True) if key not in decoded}:
             with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-                self._decoded.update(zip(new, pool.map(self._decode, new.values()), strict=True))
-        pixels = np.stack([self._decoded[key] for key in keys])
-        return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 127.5 - 1
+                decoded.update(zip(new, pool.map(self._decode, new.values()), strict=True))
+        return torch.from_numpy(np.stack([decoded[key] for key in keys]))
 
-    def questions(self, texts: list[str], device: torch.device) -> tuple[Tensor, Tensor]:
+    def questions(self, texts: list[str]) -> tuple[Tensor, Tensor]:
+        """Tokens, and their mask."""
         encoded = self.tokenizer.encode_batch(texts)
-        tokens, mask = (
-            torch.tensor([getattr(e, part) for e in encoded], device=device) for part in ("ids", "attention_mask")
-        )
-        return tokens, mask.bool()
+        tokens = torch.tensor([each.ids for each in encoded])
+        return tokens, torch.tensor([each.attention_mask for each in encoded]).bool()
+
+
+def images_on(device: torch.device, images: Tensor | Embedded) -> Any:
+    """What a model embeds. Pixels travel as bytes, which is a quarter of their size as floats."""
+    if isinstance(images, Embedded):
+        return Embedded(*(part.to(device) for part in images))  # type: ignore[union-attr]
+    return images.to(device).permute(0, 3, 1, 2) / 127.5 - 1

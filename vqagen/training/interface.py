@@ -13,6 +13,9 @@ class Embedded(NamedTuple):
     boxes: Tensor | None = None
     """Where each region is, if the model needs telling."""
 
+    def of_rows(self, rows: list[int]) -> "Embedded":
+        return Embedded(self.values[rows], self.mask[rows], None if self.boxes is None else self.boxes[rows])
+
 
 class VQAModel(nn.Module):
     def embed_image(self, images: Any) -> Embedded:

@@ -3,24 +3,22 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from tokenizers import Tokenizer
+from torch import Tensor
 
 from vqagen.core.errors import InputError
-from vqagen.core.hashing import file_digest
 from vqagen.core.paths import is_trained_model
-from vqagen.core.user_code import code_digests, python_object
-from vqagen.models.answering.interface import Model, row_by_row_on_error
-from vqagen.models.devices import best_device, move_model
+from vqagen.core.user_code import python_object
+from vqagen.models.answering.local import distinct_images
 from vqagen.models.hub import find_model, load_model, load_tokenizer
-from vqagen.models.replies import Answer
 from vqagen.training import checkpoint
-from vqagen.training.inputs import MASK, PAD, Inputs, RegionFile, word_tokenizer
+from vqagen.training.inputs import MASK, PAD, Inputs, RegionFile, images_on, word_tokenizer
 from vqagen.training.interface import Embedded, VQAModel
 from vqagen.training.networks import MAC, Grid, RelationNetwork
-from vqagen.training.settings import MODELS, TrainSettings
+from vqagen.training.settings import TrainSettings
 from vqagen.training.transformer_models import LXMERT, FrozenGrid, ViLT
 
 _SIZE, _BACKBONE_SIZE = 64, 224
@@ -59,6 +57,14 @@ def _network(plan: Architecture, tokens: int, answers: int) -> VQAModel:
     return network  # type: ignore[return-value]
 
 
+class PreparedRows(NamedTuple):
+    images: Tensor | Embedded
+    """Each distinct one, once."""
+    image_of_row: list[int]
+    tokens: Tensor
+    mask: Tensor
+
+
 @dataclass
 class Learner:
     architecture: Architecture
@@ -77,11 +83,16 @@ class Learner:
             "tokenizer": json.loads(self.tokenizer.to_str()),
         }
 
+    def prepare(self, files: list[bytes], questions: list[str]) -> PreparedRows:
+        images = distinct_images(files)
+        return PreparedRows(self.inputs.images(images.files), images.of_row, *self.inputs.questions(questions))
+
     @torch.inference_mode()
-    def answer(self, files: list[bytes], questions: list[str]) -> list[str]:
+    def answer(self, rows: PreparedRows) -> list[str]:
         network, device = self.network.eval(), next(self.network.parameters()).device
-        image = Embedded(*network.embed_image(self.inputs.images(files, device)))
-        text = Embedded(*network.embed_text(*self.inputs.questions(questions, device)))
+        distinct = Embedded(*network.embed_image(images_on(device, rows.images)))
+        image = distinct.of_rows(rows.image_of_row)
+        text = Embedded(*network.embed_text(rows.tokens.to(device), rows.mask.to(device)))
         return [self.answers[best] for best in network.answer(image, text).argmax(1).tolist()]
 
 
@@ -167,35 +178,3 @@ def _pretrained(settings: TrainSettings, feature_width: int) -> tuple[Any, Token
             "Add --set features=FILE, or --set backbone=microsoft/resnet-50."
         )
     return body, tokenizer
-
-
-def trained_model(folder: Path, own_class: str | None = None, features: str | None = None) -> Model:
-    """For `vqagen predict`. A folder never decides which code is run, so a user's own class must be named again."""
-    description, state = checkpoint.read_description(folder), checkpoint.read_state(folder)
-    plan = description["architecture"]
-    if plan["model"] not in MODELS:
-        if not own_class:
-            raise InputError(f"{folder} holds a model of your own. Name its class: --model-class {plan['model']}")
-        plan["model"] = own_class
-    if state.step < description["settings"]["steps"]:
-        raise InputError(
-            f"{folder} has {state.step} of its {description['settings']['steps']} steps. Run its training again."
-        )
-    plan["features"] = plan["features"] and (features or plan["features"])
-    learner = described_learner(description)
-    learner.network.load_state_dict(state.part("model"))
-    move_model(learner.network, str(folder), best_device())
-
-    def answer(files: list[bytes], questions: list[str]) -> list[Answer]:
-        return list(map(Answer, learner.answer(files, questions)))
-
-    about = {"name": folder.name, "revision": file_digest(folder / checkpoint.STATE), "kind": "trained"}
-    return Model(row_by_row_on_error(answer), about, outside_digests(plan["model"], plan["features"]))
-
-
-def outside_digests(model: str, features: str | None) -> dict[str, str]:
-    """Of what decides a model's answers, and is not in its folder."""
-    digests = {} if model in MODELS else code_digests(model)
-    if features and Path(features).is_file():
-        digests["the file of region features"] = file_digest(Path(features))
-    return digests

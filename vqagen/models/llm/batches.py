@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from vqagen.core.errors import BuildStopped
 from vqagen.models.llm.endpoint import Endpoint, T
@@ -20,6 +20,11 @@ _ENDED = ("completed", "failed", "expired", "cancelled")
 log = logging.getLogger("vqagen")
 
 
+class _Waiting(NamedTuple):
+    prompt: Prompt
+    reply: asyncio.Future[Reply]
+
+
 class Batches:
     def __init__(
         self, endpoint: Endpoint, store: Store, budget: Budget, record: Callable[[dict[str, Reply], str], None]
@@ -27,7 +32,7 @@ class Batches:
         self._endpoint, self._store, self._budget, self._record = endpoint, store, budget, record
         self._client, self._settings = endpoint.client, endpoint.settings
         self._running = {batch.file_id: batch for batch in store.batches(endpoint.url)}
-        self._waiting: dict[str, tuple[Prompt, asyncio.Future[Reply]]] = {}
+        self._waiting: dict[str, _Waiting] = {}
         self._losses: dict[str, int] = {}
         self._loop: asyncio.Task[None] | None = None
 
@@ -36,7 +41,7 @@ class Batches:
 
     async def complete(self, key: str, prompt: Prompt) -> Reply:
         future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self._waiting[key] = prompt, future
+        self._waiting[key] = _Waiting(prompt, future)
         if self._loop is None or self._loop.done():
             self._loop = asyncio.create_task(self._serve())
         return await future
@@ -60,7 +65,8 @@ class Batches:
                 await asyncio.sleep(self._settings.batch_poll_seconds)
         except Exception as error:
             while self._waiting:
-                self._waiting.popitem()[1][1].set_exception(error)
+                _, waiting = self._waiting.popitem()
+                waiting.reply.set_exception(error)
 
     async def _submit(self) -> bool:
         under_way = {key: tokens for batch in self._running.values() for key, tokens in batch.tokens_by_key.items()}
@@ -129,7 +135,7 @@ class Batches:
         awaited = [key for key in batch.tokens_by_key if key in self._waiting]
         for key in awaited:
             if key in replies:
-                self._waiting.pop(key)[1].set_result(replies[key])
+                self._waiting.pop(key).reply.set_result(replies[key])
             else:
                 self._losses[key] = self._losses.get(key, 0) + 1
         status = state.status if state else "deleted"

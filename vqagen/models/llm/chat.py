@@ -10,6 +10,7 @@ from vqagen.core.hashing import digest
 from vqagen.core.settings import LLMSettings
 from vqagen.models.llm.batches import Batches
 from vqagen.models.llm.endpoint import Endpoint
+from vqagen.models.llm.ledger import Ledger
 from vqagen.models.llm.limits import Budget
 from vqagen.models.llm.messages import Prompt, Reply, find_fields
 from vqagen.models.llm.store import Store, Usage, open_store
@@ -26,7 +27,8 @@ class Chat:
         self.endpoint, self.settings = endpoint, endpoint.settings
         self._store, self._build = store, build
         self._budget = Budget(self.settings.token_budget, self.usage.input_tokens + self.usage.output_tokens)
-        self._batches = Batches(endpoint, store, self._budget, self._record)
+        self._batches = Batches(endpoint, store, self._budget, self._record_batch)
+        self._ledger = Ledger(store, build)
         self._slots = asyncio.Semaphore(self.settings.concurrency)
         self._asking: dict[str, asyncio.Task[Reply]] = {}
         self._in_flight: set[asyncio.Task[Reply]] = set()
@@ -41,7 +43,7 @@ class Chat:
         # The parameters are those asked for, so a reply is found again whatever the server made us drop.
         parameters = settings.temperature, settings.reasoning_effort, settings.max_tokens
         key = digest(self.endpoint.url, settings.model, prompt.messages, prompt.fields, parameters)
-        text = None if fresh else self._store.reply(key)
+        text = None if fresh else await self._ledger.reply(key)
         if text is not None and not text.startswith(_STORED_LIST) and not _checked(prompt, Reply(text)).problem:
             return Reply(text)
         if key not in self._asking:
@@ -72,15 +74,13 @@ class Chat:
         async with self._slots, self._budget.reserve(prompt.expected_tokens):
             self._in_flight.add(self._asking[key])
             reply = _checked(prompt, await self.endpoint.complete(prompt))
-            self._record({key: reply})
+            self._budget.spent += reply.input_tokens + reply.output_tokens
+            await self._ledger.save(key, reply)
             return reply
 
-    def _record(self, replies: dict[str, Reply], ended_batch: str | None = None) -> None:
-        paid = replies.values()
-        usage = Usage(len(paid), sum(r.input_tokens for r in paid), sum(r.output_tokens for r in paid))
-        texts = {key: reply.text for key, reply in replies.items() if not reply.problem}
-        self._store.record(self._build, usage, texts, ended_batch)
-        self._budget.spent += usage.input_tokens + usage.output_tokens
+    def _record_batch(self, replies: dict[str, Reply], file_id: str) -> None:
+        self._ledger.record(replies.items(), ended_batch=file_id)
+        self._budget.spent += sum(reply.input_tokens + reply.output_tokens for reply in replies.values())
 
     async def close(self) -> None:
         self._batches.close()
@@ -90,6 +90,7 @@ class Chat:
             await asyncio.wait(self._in_flight, timeout=_SECONDS_TO_SAVE_REPLIES_IN_FLIGHT)
         for task in list(self._asking.values()):
             task.cancel()
+        self._ledger.close()
 
 
 def _checked(prompt: Prompt, reply: Reply) -> Reply:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,26 +28,32 @@ class StoredBatch(NamedTuple):
 
 
 class Store:
+    """Any thread may use it."""
+
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._db = sqlite3.connect(path, timeout=60)
+        self._db = sqlite3.connect(path, timeout=60, check_same_thread=False)
+        self._turn = threading.Lock()
         self._db.executescript(_TABLES)
 
     def close(self) -> None:
-        self._db.close()
+        with self._turn:
+            self._db.close()
 
     def reply(self, key: str) -> str | None:
-        row = self._db.execute("SELECT text FROM replies WHERE key = ?", [key]).fetchone()
+        with self._turn:
+            row = self._db.execute("SELECT text FROM replies WHERE key = ?", [key]).fetchone()
         return row[0].decode(errors="surrogatepass") if row else None
 
     def usage(self, build: str) -> Usage:
         query = "SELECT requests, input_tokens, output_tokens FROM usage WHERE build = ?"
-        return Usage(*self._db.execute(query, [build]).fetchone() or ())
+        with self._turn:
+            return Usage(*self._db.execute(query, [build]).fetchone() or ())
 
     def record(self, build: str, usage: Usage, replies: dict[str, str], ended_batch: str | None = None) -> None:
         """One transaction, so that a crash can neither lose a paid reply nor count it twice."""
         encoded = [(key, text.encode(errors="surrogatepass")) for key, text in replies.items()]
-        with self._db:
+        with self._turn, self._db:
             self._db.executemany("INSERT OR REPLACE INTO replies VALUES (?, ?)", encoded)
             self._db.execute(
                 "INSERT INTO usage VALUES (:build, :requests, :input_tokens, :output_tokens) "
@@ -57,12 +64,14 @@ class Store:
             self._db.execute("DELETE FROM batches WHERE file_id = ?", [ended_batch])
 
     def batches(self, endpoint: str) -> list[StoredBatch]:
-        rows = self._db.execute("SELECT file_id, batch_id, tokens_by_key FROM batches WHERE endpoint = ?", [endpoint])
+        query = "SELECT file_id, batch_id, tokens_by_key FROM batches WHERE endpoint = ?"
+        with self._turn:
+            rows = self._db.execute(query, [endpoint]).fetchall()
         return [StoredBatch(file_id, batch_id, json.loads(tokens)) for file_id, batch_id, tokens in rows]
 
     def save_batch(self, endpoint: str, batch: StoredBatch) -> None:
         row = [batch.file_id, batch.batch_id, endpoint, json.dumps(batch.tokens_by_key)]
-        with self._db:
+        with self._turn, self._db:
             self._db.execute("INSERT OR REPLACE INTO batches VALUES (?, ?, ?, ?)", row)
 
 

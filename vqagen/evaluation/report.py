@@ -1,0 +1,119 @@
+"""The report of `vqagen score`, as it is printed in JSON. docs/scoring.md defines each figure."""
+
+from collections.abc import Collection
+from typing import Any, NotRequired, TypedDict
+
+from vqagen.core.accuracy import Mode
+
+Figures = dict[str, float | None]
+"""By name. Counts are among them."""
+
+
+class Percentage(TypedDict):
+    value: float
+    interval: list[float] | None
+
+
+class Group(TypedDict):
+    """Some rows of a view, in which each question counts once."""
+
+    rows: int
+    questions: int
+    coverage: float
+    accuracy: Percentage
+    without_risk: float | None
+    answer_words: float | None
+    # These need predictions for the clean view.
+    clean: NotRequired[float]
+    flips: NotRequired[float | None]
+    right_to_wrong: NotRequired[float]
+    wrong_to_right: NotRequired[float]
+    drop: NotRequired[Percentage]
+
+
+class Cell(TypedDict):
+    accuracy: float
+    rows: int
+    clean: NotRequired[float]
+
+
+Matrix = dict[str, dict[str, Cell]]
+
+
+class ViewReport(TypedDict):
+    rows: int
+    accuracy: Percentage
+    risky_rows: int
+    without_risk: Percentage | None
+    by: dict[str, dict[str, Group]]
+    faulty_rows: dict[str, int]
+    question_types: NotRequired[dict[str, float]]
+    shifted: NotRequired[Group | None]
+    shifted_without_risk: NotRequired[Group | None]
+    severity_curves: NotRequired[Matrix]
+
+
+class CorruptionError(TypedDict):
+    corruptions: int
+    unnormalised: float | None
+    baseline: NotRequired[str]
+    mce: NotRequired[float | None]
+    by_corruption: NotRequired[Figures]
+    relative_mce: NotRequired[float | None]
+
+
+class FileFault(TypedDict):
+    count: int
+    ids: list[str]
+
+
+class AnswerFault(FileFault):
+    example: str | None
+
+
+class Filters(TypedDict):
+    image_shifts: Collection[str] | None
+    question_shifts: Collection[str] | None
+    skip_risky: bool
+
+
+class OtherMode(TypedDict):
+    mode: Mode
+    accuracy: dict[str, float]
+
+
+class Difference(TypedDict):
+    accuracy: Percentage
+    drop: Percentage | None
+
+
+class ModelReport(TypedDict):
+    name: str
+    model: Any
+    """What predict recorded of it."""
+    mode: Mode
+    splits: list[str]
+    questions: int
+    sample: int | None
+    only_answered: bool
+    unlabelled_questions: int
+    filters: Filters
+    faults: dict[str, FileFault]
+    answers: dict[str, AnswerFault]
+    accuracy: dict[str, float]
+    views: dict[str, ViewReport]
+    matrix: Matrix | None
+    joint_excess: dict[str, Percentage] | None
+    consensus: Figures | None
+    benchmark: dict[str, str | float | None] | None
+    """Its `name`, and its figures."""
+    other_mode: OtherMode
+    warnings: list[str]
+    corruption_error: CorruptionError | None
+
+
+class ScoreReport(ModelReport):
+    """The first file's, with those of the other files."""
+
+    others: list[ModelReport]
+    comparison: dict[str, dict[str, Difference]]

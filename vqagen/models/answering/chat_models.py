@@ -1,0 +1,109 @@
+"""transformers' image-text-to-text models, most of which are chat models."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, NamedTuple
+
+import torch
+from PIL import Image
+
+from vqagen.core.codec import open_image
+from vqagen.models.answering.interface import Generation
+from vqagen.models.answering.local import DistinctImages, distinct_images
+from vqagen.models.answering.transformers_base import Generative
+from vqagen.models.prompts import SHORT_ANSWER
+from vqagen.models.replies import Answer
+
+MAX_PIXELS = 1_605_632
+"""For models whose tokens grow with the photo, such as Qwen2.5-VL. It is lmms-eval's figure."""
+
+
+def _cap_pixels(processor: Any) -> int | None:
+    """Only processors that merge patches, as Qwen's does, give their size as an area."""
+    images = getattr(processor, "image_processor", None)
+    if images is None or not getattr(images, "merge_size", None) or not images.size.get("longest_edge"):
+        return None
+    images.size["longest_edge"] = min(images.size["longest_edge"], MAX_PIXELS)
+    return images.size["longest_edge"]
+
+
+# Their language model takes nothing from an image but `pooler_output`, which does not depend on the question.
+_ENCODE_IMAGES_APART = ("idefics3", "llava", "qwen2_5_vl")
+
+
+class _Prepared(NamedTuple):
+    inputs: Any
+    images: DistinctImages
+    inputs_by_image: list[Any]
+    """Empty unless the model's images can be encoded apart."""
+
+
+class ChatModel(Generative):
+    auto_class = "AutoModelForImageTextToText"
+    usual_instruction = SHORT_ANSWER
+
+    def __init__(self, model: Any, processor: Any, generation: Generation, device: str) -> None:
+        super().__init__(model, processor, generation, device)
+        processor.tokenizer.padding_side = "left"
+        self._template_options = {}
+        if generation.thinking is not None and "enable_thinking" in str(getattr(processor, "chat_template", "")):
+            self._template_options = {"enable_thinking": generation.thinking}
+        self.description["thinking"] = self._template_options.get("enable_thinking")
+        self.description["max_pixels"] = _cap_pixels(processor)
+
+    def prepare(self, files: list[bytes], questions: list[str]) -> _Prepared:
+        images = distinct_images(files)
+        opened = list(map(open_image, images.files))
+        inputs = self._inputs([opened[at] for at in images.of_row], list(map(self._prompt, questions)))
+        if self._model.config.model_type not in _ENCODE_IMAGES_APART:
+            return _Prepared(inputs, images, [])
+        return _Prepared(inputs, images, [self._inputs([image], ["?"]) for image in opened])
+
+    def run(self, prepared: _Prepared) -> list[Answer]:
+        prompt = prepared.inputs["input_ids"]
+        with self._each_image_encoded_once(prepared):
+            outputs = self._model.generate(**prepared.inputs.to(self.device, self._model.dtype), **self._greedy).cpu()
+        repeats_prompt = torch.equal(outputs[:, : prompt.shape[1]], prompt)
+        # An encoder-decoder model writes no prompt, only the token that starts its decoder.
+        start = prompt.shape[1] if repeats_prompt else int(self._model.config.is_encoder_decoder)
+        ends = self._model.generation_config.eos_token_id
+        return [self._read(row, ends if isinstance(ends, list) else [ends]) for row in outputs[:, start:].tolist()]
+
+    def _inputs(self, images: list[Image.Image], texts: list[str]) -> Any:
+        processor = self._processor
+        if not getattr(processor, "chat_template", None):
+            is_blip_2 = self._model.config.model_type == "blip-2"
+            prompts = [f"Question: {text} Answer:" for text in texts] if is_blip_2 else texts
+            return processor(images=images, text=prompts, padding=True, return_tensors="pt")
+        chats = [
+            [{"role": "user", "content": [{"type": "image", "image": image}, {"type": "text", "text": text}]}]
+            for image, text in zip(images, texts, strict=True)
+        ]
+        options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True, "return_tensors": "pt"}
+        return processor.apply_chat_template(
+            chats, processor_kwargs={"padding": True}, **options, **self._template_options
+        )
+
+    @contextmanager
+    def _each_image_encoded_once(self, prepared: _Prepared) -> Iterator[None]:
+        """Stands in for the model's encoder, so that `generate` does all else as usual."""
+        if not prepared.inputs_by_image:
+            yield
+            return
+        body = self._model.base_model
+        encoder = body.get_image_features
+
+        def encode(at: int) -> Any:
+            inputs = prepared.inputs_by_image[at].to(self.device, self._model.dtype)
+            taken = {name: inputs[name] for name in inspect.signature(encoder).parameters if name in inputs}
+            return encoder(**taken, return_dict=True)
+
+        encoded = self._last_image.encodings(prepared.images.files, lambda new: map(encode, new))
+        features = [part for at in prepared.images.of_row for part in encoded[at].pooler_output]
+        body.get_image_features = wraps(encoder)(lambda *_, **__: type(encoded[0])(pooler_output=features))
+        try:
+            yield
+        finally:
+            del body.get_image_features
