@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 # Without VNNI instructions, products are summed in 16 bits, which full 8-bit weights would overflow.
 _LARGEST_WEIGHT = 63
-_LARGEST_INPUT = 255
 
 
 def has_int8() -> bool:
@@ -20,25 +19,24 @@ class Int8Linear(nn.Module):
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self._bias = torch.zeros(layer.out_features) if layer.bias is None else layer.bias.data
+        self._bias = (torch.zeros(layer.out_features) if layer.bias is None else layer.bias.data).numpy()
         self._scales = layer.weight.data.abs().amax(dim=1) / _LARGEST_WEIGHT
         self._zeros = torch.zeros(layer.out_features, dtype=torch.long)
         weights = (layer.weight.data / self._scales[:, None]).round().to(torch.int8)
         self.weight = None  # T5 asks its layers for this.
         self._packed = torch.ops.onednn.qlinear_prepack(weights, None)
-        self._weight_sums = weights.sum(dim=1) * self._scales
+        self._weight_sums = (weights.sum(dim=1) * self._scales).numpy()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        lowest = inputs.amin(dim=-1, keepdim=True)
-        scales = (inputs.amax(dim=-1, keepdim=True) - lowest).clamp_(min=1e-8) / _LARGEST_INPUT
-        # The cast rounds down, so a half is added first.
-        integers = torch.addcmul(0.5 - lowest / scales, inputs, 1 / scales).to(torch.uint8)
+        from vqagen.models.int8_kernels import restore, to_integers
+
+        integers, lowest, scales = to_integers(inputs.reshape(-1, inputs.shape[-1]).contiguous().numpy())
         weights = self._packed, self._scales, self._zeros
-        products = torch.ops.onednn.qlinear_pointwise(
-            integers, 1.0, 0, *weights, None, 1.0, 0, torch.float32, "none", [], ""
+        products = torch.ops.onednn.qlinear_pointwise.default(
+            torch.from_numpy(integers), 1.0, 0, *weights, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        outputs = torch.addcmul(self._bias, products, scales, out=products)
-        return outputs.addcmul_(lowest, self._weight_sums)
+        restore(products.numpy(), lowest, scales, self._weight_sums, self._bias)
+        return products.view(*inputs.shape[:-1], -1)
 
 
 def quantize(module: nn.Module) -> None:

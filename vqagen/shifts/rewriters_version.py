@@ -8,7 +8,7 @@ from vqagen.shifts.persona.embedded_model import BASE, adapter_path
 
 REWRITERS_FINGERPRINT = "the rewriters"
 # Raise this when a prompt changes, or the way that candidates are written or chosen.
-_METHOD = 2
+_METHOD = 3
 
 
 @cache

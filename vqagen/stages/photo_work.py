@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from vqagen.core.codec import BadPhoto, decode, encode
 from vqagen.core.errors import BuildStopped, InputError
 from vqagen.core.hashing import content_digest
+from vqagen.core.memory import keep_freed_memory
 from vqagen.core.records import Photo
 from vqagen.dataset.folder import Dataset, split_of
 from vqagen.shifts.family import ImageVariant, PhotoFamily, SourcePhoto
@@ -101,6 +102,7 @@ class PhotoWork(Steps):
         import cv2
 
         cv2.setNumThreads(1)
+        keep_freed_memory()
         dataset = output_of(self._job)
         try:
             return read_photos(dataset, self._job, self._shard)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from vqagen.core.memory import keep_freed_memory
 from vqagen.dataset.manifest import Placement
 from vqagen.dataset.placements import note_placement
 from vqagen.models.devices import best_device, device_name
@@ -22,6 +23,7 @@ class _Loaded(NamedTuple):
 
 
 def _load(job: Job, name: str) -> _Loaded:
+    keep_freed_memory()
     if name == GUARD:
         from vqagen.checks.guard import Guard
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from vqagen.core.errors import InputError
+from vqagen.core.memory import keep_freed_memory
 from vqagen.models.answering.interface import Model, row_by_row_on_error
 from vqagen.models.replies import Answer
 
@@ -100,6 +101,7 @@ class _Copies:
 def local_model(
     copies: Sequence[Answerer], description: dict[str, Any], contents: dict[str, str] | None = None
 ) -> Model:
+    keep_freed_memory()
     pool = _Copies(copies)
     return Model(
         row_by_row_on_error(pool.answer), description, contents, begin=pool.begin, batches_ahead=pool.batches_ahead

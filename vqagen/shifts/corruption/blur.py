@@ -68,11 +68,18 @@ def defocus(image: Pixels, disc: tuple[int, float], rng: np.random.Generator) ->
 @compiled
 def _scatter(packed: np.ndarray, reach: int, words: np.ndarray) -> None:
     """ImageNet-C means to swap each pixel with a neighbour but copies the neighbour, and so does this."""
-    for y in range(packed.shape[0] - reach, reach, -1):
-        for x in range(packed.shape[1] - reach, reach, -1):
-            choice = np.int64(words[y, x]) * 2 * reach
+    height, width = packed.shape
+    pixels, sources = packed.ravel(), np.empty(width, np.uint32)
+    for y in range(height - reach, reach, -1):
+        # Choosing a whole row's neighbours first lets the compiler vectorise that.
+        row_words, corner = words[y], (y - reach) * width - reach
+        for x in range(width):
+            choice = np.int32(row_words[x]) * 2 * reach
             down, across = choice >> 16, ((choice & 0xFFFF) * 2 * reach) >> 16
-            packed[y, x] = packed[y + down - reach, x + across - reach]
+            sources[x] = corner + down * width + x + across
+        row = packed[y]
+        for x in range(width - reach, reach, -1):
+            row[np.uint32(x)] = pixels[sources[np.uint32(x)]]
 
 
 def glass(image: Pixels, parameters: tuple[float, int, int], rng: np.random.Generator) -> Pixels:
@@ -84,12 +91,27 @@ def glass(image: Pixels, parameters: tuple[float, int, int], rng: np.random.Gene
     return smooth(cv2.cvtColor(four_bytes, cv2.COLOR_RGBA2RGB), sigma, TRUNCATE)
 
 
+@compiled
+def _add_to(total: np.ndarray, layer: np.ndarray) -> None:
+    for at in range(len(total)):
+        total[at] += layer[at]
+
+
+@compiled
+def _divided(total: np.ndarray, count: int) -> np.ndarray:
+    """Rounded down. The half keeps an exact multiple from falling just short."""
+    out, share = np.empty(len(total), np.uint8), np.float32(1 / count)
+    for at in range(len(total)):
+        out[at] = np.int32((np.float32(total[at]) + np.float32(0.5)) * share)
+    return out
+
+
 def zoom(image: Pixels, factor_range: tuple[float, float], rng: np.random.Generator) -> Pixels:
     # Rounding lets np.arange include the end of some ranges; the benchmark has those extra layers.
     factors = np.arange(1, *factor_range)
-    total = image.astype(np.uint16) * 2
+    total = np.multiply(image, 2, dtype=np.uint16)
     for factor in factors[1:]:
         (height, width), size = zoomed_sizes(image.shape, float(factor))
         top, left = (image.shape[0] - height) // 2, (image.shape[1] - width) // 2
-        total += enlarge(image[top : top + height, left : left + width], size, image.shape)
-    return (total // (len(factors) + 1)).astype(np.uint8)
+        _add_to(total.ravel(), enlarge(image[top : top + height, left : left + width], size, image.shape).ravel())
+    return _divided(total.ravel(), len(factors) + 1).reshape(image.shape)

@@ -10,6 +10,7 @@ from vqagen.core.codec import Pixels
 from vqagen.shifts.corruption.primitives import compiled, random_words
 
 _QUANTILE_BITS = 12
+_CHUNK = 2048
 _QUANTILES = (np.arange(1 << _QUANTILE_BITS) + 0.5) / (1 << _QUANTILE_BITS)
 _LEVELS = np.arange(256.0)[:, None]
 
@@ -17,8 +18,14 @@ _LEVELS = np.arange(256.0)[:, None]
 @compiled
 def _look_up(values: np.ndarray, words: np.ndarray, table: np.ndarray) -> np.ndarray:
     out = np.empty(len(values), np.uint8)
-    for index in range(len(values)):
-        out[index] = table[values[index], words[index] >> (16 - _QUANTILE_BITS)]
+    levels, places = table.ravel(), np.empty(_CHUNK, np.uint32)
+    # In two passes, of which the compiler can vectorise the first.
+    for start in range(0, len(values), _CHUNK):
+        some_values, some_words, target = values[start : start + _CHUNK], words[start:], out[start:]
+        for at in range(len(some_values)):
+            places[at] = (some_values[at] << _QUANTILE_BITS) | (some_words[at] >> (16 - _QUANTILE_BITS))
+        for at in range(len(some_values)):
+            target[at] = levels[places[at]]
     return out
 
 

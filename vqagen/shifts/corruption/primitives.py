@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 TRUNCATE = -0.499
 
 compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+# For sums that must be taken in the order written.
+compiled_in_order = numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
 
 
 def random_words(count: int, rng: np.random.Generator) -> NDArray[np.uint16]:
@@ -42,16 +44,27 @@ def enlarge(picture: np.ndarray, size: list[int], keep: tuple[int, ...]) -> np.n
     return result
 
 
-@compiled
+@compiled_in_order
 def weighted_shifts(
     padded: np.ndarray, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, offset: float, out: np.ndarray
 ) -> None:
     """out[y, x] = offset + the sum of weights[i] * padded[y + rows[i], x + columns[i]], truncated to 8 bits."""
     height, width = out.shape
     total = np.empty(width, np.float32)
+    in_fours = len(weights) - len(weights) % 4
     for y in range(height):
         total[:] = offset
-        for tap in range(len(weights)):
+        # Four taps for each time that the total is read and written.
+        for tap in range(0, in_fours, 4):
+            a = padded[y + rows[tap], columns[tap] :]
+            b = padded[y + rows[tap + 1], columns[tap + 1] :]
+            c = padded[y + rows[tap + 2], columns[tap + 2] :]
+            d = padded[y + rows[tap + 3], columns[tap + 3] :]
+            of_a, of_b, of_c, of_d = weights[tap], weights[tap + 1], weights[tap + 2], weights[tap + 3]
+            for x in range(width):
+                half = total[x] + of_a * np.float32(a[x]) + of_b * np.float32(b[x])
+                total[x] = half + of_c * np.float32(c[x]) + of_d * np.float32(d[x])
+        for tap in range(in_fours, len(weights)):
             line, weight = padded[y + rows[tap], columns[tap] :], weights[tap]
             for x in range(width):
                 total[x] += weight * np.float32(line[x])

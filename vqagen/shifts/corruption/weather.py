@@ -95,11 +95,12 @@ def _diamond_square(jitter: np.ndarray, decay: float) -> np.ndarray:
 
 @compiled
 def _veil(pixels: np.ndarray, heights: np.ndarray, gain: float, height_gain: float, offset: float) -> np.ndarray:
-    out = np.empty(pixels.shape, np.uint8)
-    for index in range(len(pixels)):
+    values, out = pixels.ravel(), np.empty(pixels.size, np.uint8)
+    for index in range(len(heights)):
         haze = heights[index] * height_gain + offset
         for channel in range(3):
-            out[index, channel] = min(max(np.int32(pixels[index, channel] * gain + haze), 0), 255)  # type: ignore[assignment]
+            at = np.uint64(3 * index + channel)
+            out[at] = min(max(np.int32(values[at] * gain + haze), 0), 255)  # type: ignore[assignment]
     return out
 
 
@@ -108,7 +109,7 @@ def fog(image: Pixels, parameters: tuple[float, float], rng: np.random.Generator
     side = 1 << (max(image.shape) - 1).bit_length()
     grid = min(side, _FOG_GRID)
     heights = _diamond_square(rng.random((grid, grid), np.float32) - np.float32(0.5), float(decay))
-    lowest, highest = float(heights.min()), float(heights.max())
+    lowest, highest, _, _ = cv2.minMaxLoc(heights)
     matrix, flags = np.eye(2, 3) * grid / side, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     heights = cv2.warpAffine(heights, matrix, image.shape[1::-1], flags=flags, borderMode=cv2.BORDER_WRAP)
     brightest = int(image.max()) / 255

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 _CHAT_ROLE = "personas.model"
 # With several draws at hand, a slot seldom has to settle for a wrapper or a doubtful sentence.
 _FIRST_DRAWS, _LATER_DRAWS = 3, 6
-# A chat model takes one persona at a time, and needs more texts to be efficient.
-_TEXTS_PER_CHAT_TASK = 12
+# Retries are of few slots, and a model is slow on a small batch.
+_TEXTS_PER_LOCAL_TASK = 12
 
 
 class _Orders(NamedTuple):
@@ -64,8 +64,8 @@ class Personas(RewritingFamily):
             self.standard = GuardStandard(settings.certainty)
         elif self.uses_device:
             self._for_chat = chosen
-        if self._for_chat:
-            self.texts_per_cpu_task = _TEXTS_PER_CHAT_TASK
+        if self.uses_device:
+            self.texts_per_cpu_task = _TEXTS_PER_LOCAL_TASK
 
     @classmethod
     def shifts(cls, recipe: Recipe) -> list[Shift]:

@@ -27,6 +27,7 @@ class _ToTranslate(NamedTuple):
 class Translations(RewritingFamily):
     name = "translation"
     uses_device = True
+    texts_per_cpu_task = 24
 
     def __init__(self, recipe: Recipe, chosen: list[str]) -> None:
         super().__init__(recipe, chosen)
