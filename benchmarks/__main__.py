@@ -13,7 +13,10 @@ AGAINST_PEERS = {
     "mango": "models.training_steps",
 }
 OTHERS = {
-    "rewrites": "rewrites.beside_release",
+    "release": "beside_release.build_and_predict",
+    "device": "busy.sleeping_device",
+    "driver": "busy.driver_share",
+    "projection": "projection.all_of_vqa_v2",
     "agreement": "images.classifier_agreement",
     "workers": "builds.worker_scaling",
     "crowded": "builds.crowded_photo",

@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 
 from vqagen.core.codec import Pixels, encode
 from vqagen.core.settings import Recipe
-from vqagen.dataset.schema import SCHEMA, VIEWS
+from vqagen.dataset.folder import FORMAT_VERSION
+from vqagen.dataset.schema import SCHEMA, VIEWS, schema_of
 from vqagen.shifts.selection import select_shifts
 from vqagen.sources.vqa_v2 import OFFICIAL
 
@@ -46,7 +47,7 @@ def write_source(folder: Path, photos_and_questions: dict[str, tuple[int, int]],
         first_id += photos
 
 
-def write_scorable(out: Path, questions: dict[str, int]) -> None:
+def write_scorable(out: Path, questions: dict[str, int], format_version: int = FORMAT_VERSION) -> None:
     """A finished dataset of 19 rows a question, in each split, without image bytes. Photos are as many as VQA v2's."""
     (out / "data").mkdir(parents=True)
     rng, (images, texts), shards, first = np.random.default_rng(0), select_shifts(Recipe()), {}, 0
@@ -67,6 +68,7 @@ def write_scorable(out: Path, questions: dict[str, int]) -> None:
                 "question_type": ["what"] * len(members),
             }
             columns = {name: pa.array(cells).take(of_row) for name, cells in by_question.items()}
+            columns |= {"source_answer": columns["answer"], "source_answers": columns["answers"]}
             columns["id"] = pa.array(f"{each}-{slot:02d}" for each in by_question["question_id"] for slot in range(19))
             columns["severity"] = pa.array(np.full(len(slots), 3, np.int32), mask=slots >= 15)
             for side, shifts, chosen in (("image", images, slots), ("question", texts, rewrites)):
@@ -74,11 +76,11 @@ def write_scorable(out: Path, questions: dict[str, int]) -> None:
                 columns[f"{side}_family"] = pa.array([shift.family for shift in shifts]).take(chosen)
             columns |= {field.name: pa.nulls(len(slots), field.type) for field in SCHEMA if field.name not in columns}
             path = out / f"data/{split}-{number:05d}.parquet"
-            pq.write_table(pa.table(columns, SCHEMA), path, row_group_size=5 * 19)
+            pq.write_table(pa.table(columns, schema_of(format_version)), path, row_group_size=5 * 19)
             views = dict.fromkeys(VIEWS, len(slots)) | {"clean": len(members)}
             shards[path.stem] = {"rows": len(slots), "bytes": path.stat().st_size, "sha256": "", "views": views}
         first += count
-    manifest = {"format": "vqagen", "format_version": 1, "complete": True, "source": {"name": "vqa_v2"}}
+    manifest = {"format": "vqagen", "format_version": format_version, "complete": True, "source": {"name": "vqa_v2"}}
     manifest |= {"splits": list(questions), "planned_shards": shards, "shards": shards}
     manifest |= {"shifts": {"image_shifts": [], "question_shifts": []}, "recipe": {"severity": [3]}}
     (out / "manifest.json").write_text(json.dumps(manifest))

@@ -1,12 +1,13 @@
 """Timing calls and commands, and the real inputs that they run on."""
 
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import psutil
 
@@ -84,3 +85,35 @@ def run_measured(command: list[str | Path], out: Path | None = None) -> Usage:
 
 def build_command(data: str | Path, out: Path, *flags: str) -> list[str | Path]:
     return [*VQAGEN, "build", "--source=vqa_v2", f"--data={data}", f"--out={out}", *flags]
+
+
+class Work(NamedTuple):
+    """Seconds, from the start of the work to the end of the command."""
+
+    wall: float
+    driver: float
+    workers: float
+
+    @property
+    def cpu(self) -> float:
+        return self.driver + self.workers
+
+
+def work_after(first_file: Path, command: list[str | Path], environment: dict[str, str], **options: Any) -> Work:
+    """Leaves out all that comes before `first_file`, which a command writes once it has loaded its models."""
+    process = psutil.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL, **options)
+    seconds: dict[int, float] = {}
+    before, started = None, time.monotonic()
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            for each in [process, *process.children(recursive=True)]:
+                used = each.cpu_times()
+                seconds[each.pid] = used.user + used.system
+        if before is None and first_file.exists():
+            before, started = dict(seconds), time.monotonic()
+        time.sleep(0.1)
+    if process.returncode or before is None:
+        raise SystemExit(f"Exit status {process.returncode} from: {' '.join(map(str, command))}")
+    spent = {pid: total - before.get(pid, 0) for pid, total in seconds.items()}
+    driver = spent.pop(process.pid)
+    return Work(time.monotonic() - started, driver, sum(spent.values()))

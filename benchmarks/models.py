@@ -36,7 +36,7 @@ def _write_predictions(out: Path, file: Path, views: list[str], distinct_share: 
 def scoring(data: str) -> None:
     with TemporaryDirectory() as name, checked_out(RELEASE) as release:
         out, file = Path(name, "out"), Path(name, "predictions.jsonl")
-        write_scorable(out, {"val": OFFICIAL["val"].questions})
+        write_scorable(out, {"val": OFFICIAL["val"].questions}, format_version=1)
         count = _write_predictions(out, file, ["joint"])
         command = [*VQAGEN, "score", out, file, "--json"]
         ours = run_measured(command)

@@ -80,3 +80,12 @@ def test_the_built_in_examples_teach_no_wrapper_or_catchphrase(persona):
     ]
     figures = summarize([tally_rows(rows)])["shifts"][persona]
     assert figures["wrappers"] < 0.2 and figures["commonest_opening"] < 0.34
+
+
+def test_draws_that_share_rows_write_what_each_would_alone(monkeypatch):
+    # In int8, the last bit of a sum can change a token's rounding, and so a draw.
+    monkeypatch.setattr("vqagen.shifts.persona.embedded.has_int8", lambda: False)
+    rewriter = EmbeddedPersonas(find_model(BASE), 0.7, "cpu")
+    orders = [Order("british_critic", question, seed, attempt=1) for question in QUESTIONS[4:] for seed in range(4)]
+    together = [candidate.text for candidate in rewriter.rewrite(orders)]
+    assert together == [rewriter.rewrite([order])[0].text for order in orders] and 2 < len(set(together)) < 8

@@ -17,9 +17,7 @@ def prepared(kind, model="relnet", **values):
     torch.manual_seed(0)
     settings = TrainSettings(model=model, width=16, **values)
     learner = new_learner(settings, QUESTIONS, ["a", "b", "c"])
-    batch = Batch(
-        torch.rand(8, 3, 64, 64), *learner.inputs.questions(QUESTIONS, "cpu"), torch.eye(3)[torch.arange(8) % 3]
-    )
+    batch = Batch(torch.rand(8, 3, 64, 64), *learner.inputs.questions(QUESTIONS), torch.eye(3)[torch.arange(8) % 3])
     return kind(learner.network, settings, Context(learner.inputs.mask_token, 48, lambda: batch)), batch
 
 
@@ -133,7 +131,7 @@ def test_a_pretrained_vilt_computes_what_transformers_does(tmp_path):
     network, images, (tokens, mask) = (
         learner.network.eval(),
         torch.rand(8, 3, 64, 64),
-        learner.inputs.questions(QUESTIONS, "cpu"),
+        learner.inputs.questions(QUESTIONS),
     )
     network.head = original.classifier
     expected = original(

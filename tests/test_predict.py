@@ -10,6 +10,8 @@ from tests import tiny_vision_models as tiny
 from tests.llm_server import completion, failure
 from tests.sources import QUESTIONS, lines_of, photo_path, rows_of
 from vqagen import BuildStopped, InputError
+from vqagen.core.codec import open_image
+from vqagen.models.answering.blip import Blip
 from vqagen.models.answering.interface import Generation
 from vqagen.models.answering.opening import open_model
 from vqagen.models.prompts import SHORT_ANSWER
@@ -120,3 +122,49 @@ def test_endpoint(built, predict, llm):
     }
     assert sent == {row["source_image"]["bytes"] for row in rows_of(built) if int(row["image_id"]) > 1000}
     assert {body["temperature"] for body in llm.requests} == {0}
+
+
+def test_an_interrupted_run_has_whole_questions(built, predict, tmp_path):
+    oracle.fails_after = 68
+    with pytest.raises(MemoryError):
+        predict("--split=val", "--batch-size=4")
+    rows_by_question = Counter(line["id"].partition("-")[0] for line in lines_of(tmp_path / "p.jsonl"))
+    assert list(rows_by_question.values())[:4] == [15] * 4 and len(rows_by_question) <= 6
+
+
+@pytest.mark.parametrize(
+    ("make", "encoder"),
+    [
+        (tiny.blip, transformers.BlipVisionModel),
+        (tiny.llava, transformers.CLIPVisionModel),
+        (tiny.qwen, transformers.models.qwen2_5_vl.modeling_qwen2_5_vl.Qwen2_5_VisionTransformerPretrainedModel),
+    ],
+)
+def test_each_image_is_encoded_once_and_the_answers_are_those_of_plain_generation(
+    built, predict, tmp_path, monkeypatch, make, encoder
+):
+    folder, passes, forward = tiny.saved(make, tmp_path / "model"), [], encoder.forward
+    monkeypatch.setattr(encoder, "forward", lambda *args, **options: passes.append(1) or forward(*args, **options))
+    flags = ["--split=val", "--sample=2", "--allow-cut", "--max-tokens=3", "--batch-size=4"]
+    lines = predict(*flags, model=folder)
+    rows = [row for row in rows_of(built) if row["question_id"] in {line["id"] for line in lines}]
+    assert len(passes) == len({row[column]["bytes"] for row in rows for column in ("image", "source_image")})
+    if make is tiny.blip:
+        model = transformers.BlipForQuestionAnswering.from_pretrained(folder)
+        processor = transformers.AutoProcessor.from_pretrained(folder)
+        answers = {line["id"]: line["answer"] for line in lines if line["view"] == "joint"}
+        for row in rows:
+            inputs = processor(open_image(row["image"]["bytes"]), row["question"], return_tensors="pt")
+            written = model.generate(**inputs, max_new_tokens=3)[0]
+            assert answers[row["id"]] == processor.decode(written, skip_special_tokens=True)
+    else:
+        monkeypatch.setattr("vqagen.models.answering.chat_models._ENCODE_IMAGES_APART", ())
+        assert predict(*flags, model=folder, out=tmp_path / "plain.jsonl") == lines
+
+
+def test_every_device_answers_and_the_file_is_that_of_one(predict, tmp_path, monkeypatch):
+    folder, flags = tiny.saved(tiny.blip, tmp_path / "model"), ["--split=val", "--max-tokens=3", "--batch-size=4"]
+    alone, copies, run = predict(*flags, model=folder, out=tmp_path / "alone.jsonl"), set(), Blip.run
+    monkeypatch.setattr("vqagen.models.answering.pretrained.usable_devices", lambda: ["cpu"] * 3)
+    monkeypatch.setattr(Blip, "run", lambda copy, prepared: copies.add(copy) or run(copy, prepared))
+    assert predict(*flags, model=folder) == alone and len(copies) == 3

@@ -8,6 +8,7 @@ from rich.progress import Progress as Bars
 import vqagen
 from tests.llm_server import good_reply, question_in
 from tests.processes import wait_for
+from tests.sources import write_vqa
 from vqagen.core.progress import show_progress
 from vqagen.dataset.inspection import status
 
@@ -52,3 +53,20 @@ def test_status_counts_rewritten_questions_before_any_batch_is_done(scheduler, t
 
 def personas_done(out):
     return status(out)["stages"].get("personas", {}).get("done", 0)
+
+
+def test_photos_are_all_shifted_while_the_endpoint_keeps_every_shard_waiting(build, out, llm, tmp_path):
+    release = threading.Event()
+    llm.respond = lambda body: good_reply(body) if len(llm.requests) == 1 or release.wait(120) else None
+    options = {
+        "data": write_vqa(tmp_path / "many", {"train": 60}, size=(16, 16)),
+        "shard_images": 1,
+        "llm_url": llm.url,
+    }
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(build, question_shifts="british_critic", settings={"guard.enabled": False}, **options)
+        try:
+            wait_for(lambda: len(list(out.glob(".work/*/images/*/*.zip"))) == 60)
+        finally:
+            release.set()
+        assert running.result()["counts"]["photos"] == 60

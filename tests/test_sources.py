@@ -10,6 +10,7 @@ import pytest
 
 from tests.sources import annotations_path, edit_records, photo_path, questions_path, rows_of, write_vqa
 from vqagen import InputError
+from vqagen.core.records import Question
 from vqagen.sources import open_source
 from vqagen.sources.files import read_bytes
 
@@ -62,7 +63,7 @@ def test_every_layout_reads_the_same(data, tmp_path, arrange):
 def test_labels_are_joined_by_id_and_photos_sorted(data):
     photos, skipped, _ = contents(data)
     assert [image_id for image_id, _, _ in photos] == ["1001", "1002"]
-    assert photos[0][2][0] == ("1001000", "Is it raining?", "no", ["no"] * 9 + ["other"], "other", "what", None)
+    assert photos[0][2][0] == Question("1001000", "Is it raining?", "no", ["no"] * 9 + ["other"], "other", "what", None)
     assert skipped == []
 
 

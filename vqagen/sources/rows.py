@@ -214,10 +214,17 @@ class RowSource(Source):
     def digests(self) -> dict[str, str]:
         """Of the rows as they are understood, so that saving the file in another form changes nothing."""
         usable = {split: [r for r in self._records[split] if isinstance(r, Record)] for split in self.splits}
-        return {f"{split} rows": digest(records) for split, records in usable.items()}
+        return {f"{split} rows": digest(list(map(_digested, records))) for split, records in usable.items()}
 
     def photo_files(self, split: str) -> dict[str, Location]:
         return self._photos.get(split, {})
 
     def records(self, split: str) -> Iterable[Record | Skipped]:
         return self._records[split]
+
+
+def _digested(record: Record) -> list[Any]:
+    """The first release's questions had no choices or context, and its builds must find the same digest."""
+    *first_fields, choices, context = record.question
+    later_fields = [] if choices is None and context is None else [choices, context]
+    return [record.image_id, record.file_name, [*first_fields, *later_fields]]

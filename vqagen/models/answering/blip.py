@@ -1,5 +1,6 @@
 """BLIP for VQA. Nearly all its work is on the image, so that is done once for all of an image's questions."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import torch
@@ -55,7 +56,7 @@ class Blip(Generative):
         return _Prepared(images, pixels, texts.input_ids, texts.attention_mask)
 
     def run(self, prepared: _Prepared) -> list[Answer]:
-        """The steps of the model's own `generate`, which would encode every row's image and attend to padding."""
+        """The steps of the model's own `generate`, which would encode every row's image."""
         model, images = self._model, prepared.images
         tokens, mask = prepared.tokens.to(self.device), prepared.mask.to(self.device)
         features = torch.stack(self._last_image.encodings(images.files, lambda new: self._encode(prepared.pixels[new])))
@@ -64,16 +65,25 @@ class Blip(Generative):
         questions = model.text_encoder(
             input_ids=tokens, attention_mask=mask, encoder_hidden_states=features[images.of_row]
         )
-        end_token = model.config.text_config.sep_token_id
-        outputs = model.text_decoder.generate(
-            input_ids=torch.full((len(tokens), 1), model.decoder_start_token_id, device=self.device),
-            eos_token_id=end_token,
-            pad_token_id=model.config.text_config.pad_token_id,
-            encoder_hidden_states=questions.last_hidden_state,
-            encoder_attention_mask=mask,
+        # The decoder attends to padding, whatever its mask, so only questions of one length go together.
+        rows_by_length = defaultdict(list)
+        for row, length in enumerate(prepared.mask.sum(dim=1).tolist()):
+            rows_by_length[length].append(row)
+        answers: dict[int, Answer] = {}
+        for length, rows in rows_by_length.items():
+            answers.update(zip(rows, self._write(questions.last_hidden_state[rows, :length]), strict=True))
+        return [answers[row] for row in range(len(tokens))]
+
+    def _write(self, questions: Tensor) -> list[Answer]:
+        config = self._model.config.text_config
+        outputs = self._model.text_decoder.generate(
+            input_ids=torch.full((len(questions), 1), self._model.decoder_start_token_id, device=self.device),
+            eos_token_id=config.sep_token_id,
+            pad_token_id=config.pad_token_id,
+            encoder_hidden_states=questions,
             **self._greedy,
         )
-        return [self._read(written, [end_token]) for written in outputs[:, 1:].tolist()]
+        return [self._read(written, [config.sep_token_id]) for written in outputs[:, 1:].tolist()]
 
     def _encode(self, pixels: Tensor) -> Tensor:
         # A CPU is quicker on one image at a time, which stays in its cache.
