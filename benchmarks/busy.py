@@ -13,9 +13,12 @@ from tempfile import TemporaryDirectory
 from benchmarks.generated import write_source
 from benchmarks.measure import CORRUPTIONS_ONLY, Work, build_command, pictures, work_after
 from scripts.with_families import with_families
+from tests.llm_server import LLMServer
 
 _PHOTOS, _QUESTIONS = 1500, 8100
-_FAMILIES = dict.fromkeys(["SleepingStyles", "SleepingPersonas"], Path(__file__).with_name("sleeping_families.py"))
+_FAMILIES = dict.fromkeys(
+    ["SleepingStyles", "SleepingPersonas", "Idling"], Path(__file__).with_name("sleeping_families.py")
+)
 
 
 @contextmanager
@@ -66,15 +69,23 @@ def sleeping_device(data: str) -> None:
 
 
 def driver_share(data: str) -> None:
-    """The driver, with the scheduler in its process, has one core. So it can serve as many as it has shares."""
-    with TemporaryDirectory() as name:
-        folder = Path(name)
+    """The driver, with the scheduler in its process, has one core. Only what grows with the work limits a cluster."""
+    with TemporaryDirectory() as name, LLMServer() as endpoint:
+        folder, real = Path(name), Path(data).resolve()
         write_source(folder / "source", {"train": (_PHOTOS, _QUESTIONS)}, pictures(data, 40))
+        idle_flags = ["--image-shifts=idling", "--question-shifts=none", "--split=train", "--limit=1", "--workers=2"]
+        idle = _build(real, folder, with_families(folder / "code", _FAMILIES), *idle_flags)
+        print(f"Waiting takes {idle.driver / idle.wall:.2%} of a core.")
+        small = ["--recipe=small", "--split=train", "--limit=100"]
         builds = {
             "Corruptions only": (folder / "source", CORRUPTIONS_ONLY),
-            "The small recipe": (Path(data).resolve(), ["--recipe=small", "--split=train", "--limit=100"]),
+            "The small recipe": (real, small),
+            "The same with personas from an endpoint": (real, [*small, f"--llm-url={endpoint.url}"]),
         }
         for label, (source, flags) in builds.items():
             work = _build(source, folder, {}, *flags, "--workers=2")
-            shares = f"{work.workers:.0f} s on workers and {work.driver:.2f} s on the driver, in {work.wall:.0f} s"
-            print(f"{label}: {shares}, which allows {work.workers / work.driver:.0f} cores", flush=True)
+            for_work = work.driver - work.wall * idle.driver / idle.wall
+            shares = (
+                f"{work.workers:.0f} s on workers, and {work.driver:.2f} s on the driver, {for_work:.2f} s of it work"
+            )
+            print(f"{label}: {shares}. That allows {work.workers / for_work:.0f} cores.", flush=True)

@@ -9,7 +9,7 @@ from vqagen.core.codec import Pixels
 from vqagen.core.records import Shift
 from vqagen.core.settings import Recipe
 from vqagen.models.hub import ModelRef
-from vqagen.shifts.family import RewritingFamily
+from vqagen.shifts.family import ImageFamily, ImageVariant, RewritingFamily, SourcePhoto
 from vqagen.shifts.needs import Needs
 from vqagen.shifts.slots import Candidate, OpenSlots
 from vqagen.shifts.style.family import Styles
@@ -65,3 +65,17 @@ class SleepingPersonas(RewritingFamily):
             ]
             for slots in wanted
         ]
+
+
+class Idling(ImageFamily):
+    """Leaves the driver with nothing to do but keep in touch with its workers."""
+
+    name = "idling"
+
+    @classmethod
+    def shifts(cls, recipe: Recipe) -> list[Shift]:
+        return [Shift("idle", cls.name)]
+
+    def finish(self, photo: SourcePhoto, result: None) -> list[ImageVariant]:
+        time.sleep(120)
+        return []

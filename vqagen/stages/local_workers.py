@@ -17,6 +17,14 @@ from vqagen.core.errors import BuildStopped
 
 _BYTES_PER_WORKER = {False: 1_000_000_000, True: 5_000_000_000}
 _THREAD_POOLS = ("OMP", "MKL", "OPENBLAS", "NUMBA", "RAYON")
+# The scheduler shares the driver's thread, and nobody looks at its dashboard, so it watches itself less often.
+_SCHEDULER_SETTINGS = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.scheduler.work-stealing-interval": "500ms",
+}
 
 
 def default_worker_count(loads_models: bool, tasks: int) -> int:
@@ -52,7 +60,7 @@ async def local_scheduler(cpu_workers: int, gpus: list[str], patience: float) ->
     """Yields the scheduler's address once all the workers have joined."""
     with (
         tempfile.TemporaryDirectory(prefix="vqagen-") as scratch,
-        dask.config.set({"distributed.scheduler.http.routes": [], "distributed.worker.profile.enabled": False}),
+        dask.config.set(_SCHEDULER_SETTINGS),
     ):
         options = {"dashboard": False, "dashboard_address": "127.0.0.1:0", "allowed_failures": 1}
         async with Scheduler(host="127.0.0.1", port=0, local_directory=scratch, **options) as scheduler:
@@ -64,8 +72,9 @@ async def local_scheduler(cpu_workers: int, gpus: list[str], patience: float) ->
             try:
                 deadline = asyncio.get_running_loop().time() + patience
                 while len(scheduler.running) < len(devices):
-                    for failed in (await asyncio.wait(keepers, timeout=0.05))[0]:
-                        failed.result()
+                    failed, _ = await asyncio.wait(keepers, timeout=0.05)
+                    for keeper in failed:
+                        keeper.result()
                     if asyncio.get_running_loop().time() > deadline:
                         raise BuildStopped(f"The workers did not start within {patience:g} seconds.")
                 started.set()
