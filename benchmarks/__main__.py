@@ -15,8 +15,7 @@ AGAINST_PEERS = {
 OTHERS = {
     "release": "beside_release.build_and_predict",
     "device": "busy.sleeping_device",
-    "driver": "busy.driver_share",
-    "projection": "projection.all_of_vqa_v2",
+    "rates": "rates.workers_and_driver",
     "agreement": "images.classifier_agreement",
     "workers": "builds.worker_scaling",
     "crowded": "builds.crowded_photo",

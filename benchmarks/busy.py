@@ -1,4 +1,4 @@
-"""Whether a build can keep its workers busy: a stand-in for a GPU, and the driver's share of the work."""
+"""Whether a build keeps a GPU busy, shown with a stand-in that only sleeps."""
 
 import os
 import socket
@@ -11,14 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.generated import write_source
-from benchmarks.measure import CORRUPTIONS_ONLY, Work, build_command, pictures, work_after
-from scripts.with_families import with_families
-from tests.llm_server import LLMServer
+from benchmarks.measure import pictures
+from benchmarks.stand_ins import timed_build, with_sleeping_families
 
 _PHOTOS, _QUESTIONS = 1500, 8100
-_FAMILIES = dict.fromkeys(
-    ["SleepingStyles", "SleepingPersonas", "Idling"], Path(__file__).with_name("sleeping_families.py")
-)
 
 
 @contextmanager
@@ -43,17 +39,11 @@ def _cluster(environment: dict[str, str], cpu_workers: int) -> Iterator[str]:
         yield address
 
 
-def _build(source: str | Path, folder: Path, environment: dict[str, str], *flags: str) -> Work:
-    with TemporaryDirectory(dir=folder) as out:
-        command = build_command(source, Path(out), *flags)
-        return work_after(Path(out, "manifest.json"), command, environment, cwd=folder, stderr=subprocess.DEVNULL)
-
-
 def sleeping_device(data: str) -> None:
     with TemporaryDirectory() as name:
         folder = Path(name)
         write_source(folder / "source", {"train": (_PHOTOS, _QUESTIONS)}, pictures(data, 40))
-        environment = with_families(folder / "code", _FAMILIES) | {"SLEEP_LOG": str(folder / "slept")}
+        environment = with_sleeping_families(folder) | {"SLEEP_LOG": str(folder / "slept")}
         flags = [
             "--image-shifts=corruption,sleeping_style",
             "--question-shifts=sleeping_persona",
@@ -61,31 +51,7 @@ def sleeping_device(data: str) -> None:
         ]
         with _cluster(environment, cpu_workers=2) as address:
             started = time.monotonic()
-            work = _build(folder / "source", folder, environment, *flags, f"--scheduler={address}")
+            work = timed_build(folder / "source", folder, environment, *flags, f"--scheduler={address}")
             whole = time.monotonic() - started
         slept = sum(map(float, (folder / "slept").read_text().split()))
     print(f"Busy for {slept:.0f} s: {slept / work.wall:.1%} of the work, {slept / whole:.1%} of the command.")
-    print(f"The driver takes {1000 * work.driver / _QUESTIONS:.2f} ms a question.")
-
-
-def driver_share(data: str) -> None:
-    """The driver, with the scheduler in its process, has one core. Only what grows with the work limits a cluster."""
-    with TemporaryDirectory() as name, LLMServer() as endpoint:
-        folder, real = Path(name), Path(data).resolve()
-        write_source(folder / "source", {"train": (_PHOTOS, _QUESTIONS)}, pictures(data, 40))
-        idle_flags = ["--image-shifts=idling", "--question-shifts=none", "--split=train", "--limit=1", "--workers=2"]
-        idle = _build(real, folder, with_families(folder / "code", _FAMILIES), *idle_flags)
-        print(f"Waiting takes {idle.driver / idle.wall:.2%} of a core.")
-        small = ["--recipe=small", "--split=train", "--limit=100"]
-        builds = {
-            "Corruptions only": (folder / "source", CORRUPTIONS_ONLY),
-            "The small recipe": (real, small),
-            "The same with personas from an endpoint": (real, [*small, f"--llm-url={endpoint.url}"]),
-        }
-        for label, (source, flags) in builds.items():
-            work = _build(source, folder, {}, *flags, "--workers=2")
-            for_work = work.driver - work.wall * idle.driver / idle.wall
-            shares = (
-                f"{work.workers:.0f} s on workers, and {work.driver:.2f} s on the driver, {for_work:.2f} s of it work"
-            )
-            print(f"{label}: {shares}. That allows {work.workers / for_work:.0f} cores.", flush=True)

@@ -15,6 +15,7 @@ from vqagen.dataset.schema import SCHEMA, VIEWS, schema_of
 from vqagen.shifts.selection import select_shifts
 from vqagen.sources.vqa_v2 import OFFICIAL
 
+DISTINCT_SHARE = 0.7
 _LINKS_PER_FILE, _QUESTIONS_PER_SHARD = 50_000, 534
 
 
@@ -38,7 +39,8 @@ def write_source(folder: Path, photos_and_questions: dict[str, tuple[int, int]],
             for number in range(questions)
         ]
         texts = (
-            f"Is the {split} dog number {number % (1 + questions * 7 // 10)} asleep?" for number in range(questions)
+            f"Is the {split} dog number {number % (1 + int(questions * DISTINCT_SHARE))} asleep?"
+            for number in range(questions)
         )
         records = [pair | {"question": text} for pair, text in zip(ids, texts, strict=True)]
         (folder / f"v2_OpenEnded_mscoco_{name}_questions.json").write_text(json.dumps({"questions": records}))

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import cv2
 import psutil
 
 from vqagen.core.codec import Pixels, decode
@@ -117,3 +118,7 @@ def work_after(first_file: Path, command: list[str | Path], environment: dict[st
     spent = {pid: total - before.get(pid, 0) for pid, total in seconds.items()}
     driver = spent.pop(process.pid)
     return Work(time.monotonic() - started, driver, sum(spent.values()))
+
+
+def tiny_pictures(data: str, size: tuple[int, int] = (64, 48)) -> list[Pixels]:
+    return [cv2.resize(picture, size, interpolation=cv2.INTER_AREA) for picture in pictures(data, 20)]

@@ -8,16 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import cv2
-
 from benchmarks.generated import write_source
-from benchmarks.measure import CORRUPTIONS_ONLY, build_command, pictures, run_measured
-from vqagen.core.codec import Pixels
+from benchmarks.measure import CORRUPTIONS_ONLY, build_command, run_measured, tiny_pictures
 from vqagen.sources.vqa_v2 import OFFICIAL
-
-
-def _small(data: str, size: tuple[int, int] = (64, 48)) -> list[Pixels]:
-    return [cv2.resize(picture, size, interpolation=cv2.INTER_AREA) for picture in pictures(data, 20)]
 
 
 def tenfold(data: str) -> None:
@@ -25,7 +18,7 @@ def tenfold(data: str) -> None:
     for photos in (2_600, 26_000):
         with TemporaryDirectory() as name:
             source, out = Path(name, "source"), Path(name, "out")
-            write_source(source, {"train": (photos, 5 * photos)}, _small(data))
+            write_source(source, {"train": (photos, 5 * photos)}, tiny_pictures(data))
             usage = run_measured(build_command(source, out, *CORRUPTIONS_ONLY, "--workers=2"), out)
         per_photo.append(usage.seconds / photos)
         print(f"{photos:,} photos of 64x48: {usage}", flush=True)
@@ -35,7 +28,9 @@ def tenfold(data: str) -> None:
 def planning(data: str) -> None:
     with TemporaryDirectory() as name:
         source, out = Path(name, "source"), Path(name, "out")
-        write_source(source, {split: (size.photos, size.questions) for split, size in OFFICIAL.items()}, _small(data))
+        write_source(
+            source, {split: (size.photos, size.questions) for split, size in OFFICIAL.items()}, tiny_pictures(data)
+        )
         flags = ["--split=train,val,test", "--recipe=small", "--image-shifts=corruption"]
         print(f"Planning all of VQA v2: {run_measured(build_command(source, out, *flags, '--dry-run'))}", flush=True)
         command = build_command(source, out, *flags, "--question-shifts=none", "--set=cluster.check_free_disk=false")
@@ -61,7 +56,7 @@ def random_kills(data: str) -> None:
 
     with TemporaryDirectory() as name:
         source, flags = Path(name, "source"), [*CORRUPTIONS_ONLY, "--workers=2", "--shard-images=4"]
-        write_source(source, {"train": (160, 480)}, _small(data, (256, 192)))
+        write_source(source, {"train": (160, 480)}, tiny_pictures(data, (256, 192)))
         seconds = run_measured(build_command(source, Path(name, "unbroken"), *flags)).seconds
         for number in range(20):
             command = build_command(source, out := Path(name, str(number)), *flags)

@@ -9,7 +9,7 @@ from vqagen.core.codec import Pixels
 from vqagen.core.records import Shift
 from vqagen.core.settings import Recipe
 from vqagen.models.hub import ModelRef
-from vqagen.shifts.family import ImageFamily, ImageVariant, RewritingFamily, SourcePhoto
+from vqagen.shifts.family import RewritingFamily
 from vqagen.shifts.needs import Needs
 from vqagen.shifts.slots import Candidate, OpenSlots
 from vqagen.shifts.style.family import Styles
@@ -19,9 +19,11 @@ _SPEAKERS, _DRAWS = 15, 3
 
 
 def _sleep(seconds: float) -> None:
-    time.sleep(seconds)
-    with open(os.environ["SLEEP_LOG"], "a") as log:
-        print(seconds, file=log)
+    """Without a log to write to, the device takes no time at all."""
+    if "SLEEP_LOG" in os.environ:
+        time.sleep(seconds)
+        with open(os.environ["SLEEP_LOG"], "a") as log:
+            print(seconds, file=log)
 
 
 class SleepingStyles(Styles):
@@ -45,10 +47,11 @@ class SleepingStyles(Styles):
 class SleepingPersonas(RewritingFamily):
     name = "sleeping_persona"
     uses_device = True
+    texts_per_cpu_task = 12
 
     @classmethod
     def shifts(cls, recipe: Recipe) -> list[Shift]:
-        return [Shift(f"speaker_{number}", cls.name) for number in range(_SPEAKERS)]
+        return [Shift(f"{cls.name}_{number}", cls.name) for number in range(_SPEAKERS)]
 
     def prepare(self, wanted: list[OpenSlots], attempt: int) -> int:
         return len(wanted)
@@ -57,9 +60,10 @@ class SleepingPersonas(RewritingFamily):
         _sleep(SECONDS_A_TEXT * prepared)
 
     def finish(self, wanted: list[OpenSlots], attempt: int, result: None) -> list[list[Candidate]]:
+        """Two of a slot's three draws are rejected, as in a `small` build."""
         return [
             [
-                Candidate(f"As {shift} number {draw}: {slots.text}", (shift,))
+                Candidate(f"As {shift}: {slots.text}", (shift,), "uncertain" if draw else None)
                 for shift in slots.shifts
                 for draw in range(_DRAWS)
             ]
@@ -67,15 +71,10 @@ class SleepingPersonas(RewritingFamily):
         ]
 
 
-class Idling(ImageFamily):
-    """Leaves the driver with nothing to do but keep in touch with its workers."""
-
-    name = "idling"
+class SleepingTranslations(SleepingPersonas):
+    name = "sleeping_translation"
+    texts_per_cpu_task = 24
 
     @classmethod
     def shifts(cls, recipe: Recipe) -> list[Shift]:
-        return [Shift("idle", cls.name)]
-
-    def finish(self, photo: SourcePhoto, result: None) -> list[ImageVariant]:
-        time.sleep(120)
-        return []
+        return super().shifts(recipe)[:4]

@@ -166,6 +166,7 @@ PIXELS = np.zeros((2, 2, 3), np.uint8)
         ([ImageVariant("dimmed", PIXELS, question_id="2")], "has no question"),
         ([ImageVariant("dimmed", PIXELS, question_id="1", label=Label("c", ["c"]))], "none of the question's choices"),
         ([ImageVariant("dimmed", PIXELS, question_id="1", label=Label("a", []))], "list of answers"),
+        ([ImageVariant("dimmed", PIXELS, question_id="1", label=Label("a", ["b"]))], "not among its answers"),
         ([ImageVariant("dimmed", PIXELS, severity=3)], "severity"),
         ([ImageVariant("dimmed", PIXELS / 255)], "uint8"),
         ([ImageVariant("inverted", PIXELS)], "not asked for"),
@@ -179,6 +180,13 @@ def test_a_variant_that_could_mislabel_a_row_is_refused(variants, fault):
         list(checked(Recolouring(Recipe(), ["dimmed"]), photo, variants, Recolouring.shifts(Recipe())))
 
 
+def test_a_question_that_is_made_from_others_must_say_its_label():
+    photo = SourcePhoto("p", PIXELS, [Question("1", "Is it red?", "yes", ["yes"])], ["denial"])
+    either = QuestionVariant("denial", "1", "Is it red, or is it blue?", made_from=["1", "2"])
+    with pytest.raises(vqagen.InputError, match="needs a label"):
+        list(checked(Opposites(Recipe(), ["denial"]), photo, [either], Opposites.shifts(Recipe())))
+
+
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1), st.data())
 def test_parting_keeps_every_shift_and_no_forbidden_pair(numbers, data):
     pairs = [ShiftPair(Shift(f"i{image}", "a"), Shift(f"q{question}", "b")) for image, question in numbers]
@@ -190,3 +198,12 @@ def test_parting_keeps_every_shift_and_no_forbidden_pair(numbers, data):
 
 def test_the_manual_shows_the_family_that_is_tested():
     assert inspect.getsource(Opposites) in (HERE.parent / "docs/development.md").read_text()
+
+
+def test_the_pages_show_a_changed_label(extended, cli, tmp_path):
+    cli("report", extended.out, f"--out={tmp_path}/report.html", "--no-analysis")
+    page = (tmp_path / "report.html").read_text()
+    assert "when clean: <b>" in page and "(answer: <b>" in page
+    cli("review", extended.out, f"--out={tmp_path}/survey.html")
+    items = json.loads((tmp_path / "survey.key.json").read_text())["items"].values()
+    assert {item["question_shift"] for item in items} == {"british_critic"}

@@ -165,6 +165,6 @@ def test_each_image_is_encoded_once_and_the_answers_are_those_of_plain_generatio
 def test_every_device_answers_and_the_file_is_that_of_one(predict, tmp_path, monkeypatch):
     folder, flags = tiny.saved(tiny.blip, tmp_path / "model"), ["--split=val", "--max-tokens=3", "--batch-size=4"]
     alone, copies, run = predict(*flags, model=folder, out=tmp_path / "alone.jsonl"), set(), Blip.run
-    monkeypatch.setattr("vqagen.models.answering.pretrained.usable_devices", lambda: ["cpu"] * 3)
+    monkeypatch.setattr("vqagen.models.answering.local.usable_devices", lambda: ["cpu"] * 3)
     monkeypatch.setattr(Blip, "run", lambda copy, prepared: copies.add(copy) or run(copy, prepared))
     assert predict(*flags, model=folder) == alone and len(copies) == 3

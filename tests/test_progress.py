@@ -2,11 +2,12 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from PIL import Image
 from rich.progress import Progress as Bars
 
 import vqagen
-from tests.llm_server import good_reply, question_in
+from tests.llm_server import failure, good_reply, question_in
 from tests.processes import wait_for
 from tests.sources import write_vqa
 from vqagen.core.progress import show_progress
@@ -70,3 +71,27 @@ def test_photos_are_all_shifted_while_the_endpoint_keeps_every_shard_waiting(bui
         finally:
             release.set()
         assert running.result()["counts"]["photos"] == 60
+
+
+def test_shifted_photos_outlive_a_new_plan(build, data, out, llm, tmp_path):
+    def is_shifted():
+        return len(list(out.glob(".work/*/images/*/*.zip"))) == 5
+
+    def out_of_credit(body):
+        if len(llm.requests) == 1:
+            return good_reply(body)
+        wait_for(is_shifted)
+        return failure(429, code="insufficient_quota")
+
+    options = {"question_shifts": "british_critic", "settings": {"guard.enabled": False}, "llm_url": llm.url}
+    llm.respond = out_of_credit
+    with pytest.raises(vqagen.BuildStopped):
+        build(**options)
+    made = {path: path.stat().st_mtime_ns for path in out.glob(".work/*/images/*/*.zip")}
+    moved = data.rename(tmp_path / "moved")
+    llm.respond = lambda body: failure(429, code="insufficient_quota")
+    with pytest.raises(vqagen.BuildStopped):
+        build(data=moved, **options)
+    assert {path: path.stat().st_mtime_ns for path in made} == made
+    llm.respond = good_reply
+    assert build(data=moved, **options)["counts"]["photos"] == 5

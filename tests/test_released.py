@@ -1,4 +1,4 @@
-"""What format version 1 stored must keep opening. The files in released/ are never remade."""
+"""What each format version stored must keep opening. The files in released/ are never remade."""
 
 import json
 import shutil
@@ -67,6 +67,7 @@ def test_unfinished_rewrites_stay_and_the_new_guard_checks_the_rest(v1, resume_r
     assert (earlier["models"], earlier["fingerprint"]) == (released["models"], released["fingerprint"])
     assert manifest["models"].keys() == {"guard.quick", "guard.entailment"}
     assert all(0.6 <= line["score"] < 1 for line in lines_of(out / "records/rewrites/persona-00001.jsonl"))
+    assert {"device": "unrecorded", "precision": "unrecorded"} in manifest["devices"]["guard.quick"]
     assert "More than one version of vqagen" in (out / "README.md").read_text()
     assert cli("verify", out).out == "ok: 2 shards, 4 rows\n"
 
@@ -138,3 +139,45 @@ def test_predictions_on_an_unfinished_build_go_on(v1, cli):
 def test_predictions_are_still_refused_on_another_build(v1, built, cli):
     with pytest.raises(vqagen.InputError, match="another build"):
         cli("score", built, v1 / "predictions/dataset.jsonl")
+
+
+def test_version_1_reads_as_if_it_had_the_later_columns(v1):
+    for view in ("joint", "image", "clean"):
+        for sample in vqagen.load(v1 / "dataset", view=view):
+            assert (sample["source_answer"], sample["source_answers"]) == (sample["answer"], [sample["answer"]])
+            assert [sample[name] for name in ("choices", "context", "relabelled_by")] == [None] * 3
+
+
+def test_a_seed_shuffles_as_in_the_first_release(v1):
+    samples, orders = vqagen.load(v1 / "dataset", shuffle=True, shuffle_rows=2, seed=3), []
+    for epoch in range(3):
+        samples.set_epoch(epoch)
+        orders.append(" ".join(sample["id"] for sample in samples))
+    assert orders == ["b-01s3 a-00s3 a-01s3 b-00s3", "a-01s3 a-00s3 b-00s3 b-01s3", "a-00s3 a-01s3 b-00s3 b-01s3"]
+
+
+@pytest.fixture
+def v2(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "released/v2", tmp_path / "v2")
+
+
+def test_version_2_dataset_and_predictions(v2, cli):
+    assert cli("verify", v2 / "dataset").out == "ok: 2 shards, 8 rows\n"
+    assert set(datasets.load_dataset(str(v2 / "dataset"), split="train")["source_answer"]) == {"blue", "no", "white"}
+    labels = {
+        view: {sample["answer"] for sample in vqagen.load(v2 / "dataset", view=view) if sample["question_id"] == "a"}
+        for view in ("clean", "image", "question", "joint")
+    }
+    assert labels == {"clean": {"blue"}, "image": {"blue", "yellow"}, "question": {"no"}, "joint": {"no", "yellow"}}
+    report = json.loads(cli("score", v2 / "dataset", v2 / "predictions.jsonl", "--json").out)
+    assert (set(report["accuracy"].values()), report["warnings"]) == ({100}, [])
+
+
+def test_version_2_unfinished_build(v2, scheduler, llm, cli):
+    out, finished = v2 / "unfinished", shard_times(v2 / "unfinished")
+    options = {"image_shifts": "contrast,art", "question_shifts": "british_critic", "shard_images": 1}
+    options |= {"settings": {"output.image_format": "png", "rewrites.batch_texts": 1}, "llm_url": llm.url}
+    manifest = vqagen.build("table", v2 / "source/rows.csv", out, recipe="small", scheduler=scheduler, **options)
+    assert len(finished) == 1 and finished.items() <= shard_times(out).items()
+    assert "Is it red?" not in llm.questions and manifest["format_version"] == 2
+    assert cli("verify", out).out == "ok: 2 shards, 6 rows\n"

@@ -3,16 +3,16 @@
 import hashlib
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors.numpy
 import torch
-from sqlitedict import SqliteDict
 from torch import Tensor
 
+from vqagen.analysis.feature_cache import FeatureCache, Features
 from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError, first_line
 from vqagen.core.hashing import file_digest
@@ -20,7 +20,6 @@ from vqagen.core.paths import cache_folder
 from vqagen.models.devices import best_device, move_model
 from vqagen.models.hub import find_model, load_model, load_processor, load_tokenizer
 
-Features = dict[str, np.ndarray]
 _BATCH, _MOST_TOKENS = 16, 128
 
 
@@ -33,8 +32,8 @@ class Extractor(NamedTuple):
     def __call__(self, inputs: Sequence[bytes]) -> list[Features]:
         keys = [hashlib.sha256(self.revision.encode() + content).digest() for content in inputs]
         by_key = dict(zip(keys, inputs, strict=True))
-        with _open_cache() as store:
-            known = {key: features for key in by_key if (features := store.get(key))}
+        with closing(FeatureCache()) as store:
+            known = store.find(by_key)
             # Texts of about one length need little padding.
             wanted = sorted((key for key in by_key if key not in known), key=lambda key: len(by_key[key]))
             for start in range(0, len(wanted), _BATCH):
@@ -43,17 +42,9 @@ class Extractor(NamedTuple):
                     outputs = self.run([by_key[key] for key in batch])
                 arrays = {name: np.ascontiguousarray(tensor.float().cpu()) for name, tensor in outputs.items()}
                 found = {key: {name: rows[at] for name, rows in arrays.items()} for at, key in enumerate(batch)}
-                store.update(found)
-                store.commit()
+                store.add(found)
                 known |= found
         return [known[key] for key in keys]
-
-
-def _open_cache() -> SqliteDict:
-    """Values are safetensors, in place of the library's pickles."""
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    codec = {"encode": safetensors.numpy.save, "decode": safetensors.numpy.load}
-    return SqliteDict(str(cache_folder() / "features-1.sqlite"), "features", journal_mode="DELETE", **codec)
 
 
 def image_extractor(spec: str) -> Extractor:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from vqagen.analysis.features import Extractor
 from vqagen.analysis.syntax import syntactic_features
@@ -67,4 +68,5 @@ class Sample:
             of_questions(self.corpus.rows(part, "question", columns), set(rows["question_id"].to_pylist()))
             for part, rows in self._chosen.items()
         ]
-        return pa.concat_tables(tables).select(columns).to_pylist()
+        rewordings = pa.concat_tables(tables).filter(pc.field("relabelled_by").is_null())
+        return rewordings.select(columns).to_pylist()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from vqagen.checks.guard_models import REASONS
-from vqagen.models.batching import batches_by_length
+from vqagen.models.batching import batches_by_length, halving_if_memory_runs_out
 from vqagen.models.devices import move_model
 from vqagen.models.hub import ModelRef, load_model, load_tokenizer
 from vqagen.models.int8 import quantize
@@ -77,5 +77,8 @@ class Reader:
         encoded = encode(self.tokenizer, pairs)
         found = Logits(keep=torch.empty(len(pairs)), reasons=torch.empty(len(pairs), len(REASONS)))
         for batch in batches_by_length(encoded, self._batch_tokens):
-            found.keep[batch], found.reasons[batch] = forward(self._model, [encoded[position] for position in batch])
+            pairs_read = [encoded[position] for position in batch]
+            parts = halving_if_memory_runs_out(lambda some: [forward(self._model, some)], pairs_read)
+            found.keep[batch] = torch.cat([part.keep for part in parts])
+            found.reasons[batch] = torch.cat([part.reasons for part in parts])
         return found

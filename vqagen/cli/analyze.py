@@ -31,7 +31,7 @@ _AGAINST = "Another dataset, for the matrix of gaps: a build or SOURCE=PATH, wit
 def _analysis(
     corpus: "Built", assignments: list[str] | None, size: int, seed: int, others: list["Corpus"]
 ) -> "Analysis":
-    needs_extra("analysis", "nltk", "sqlitedict", "torch_fidelity")
+    needs_extra("analysis", "nltk", "torch_fidelity")
     from vqagen.analysis import analyze as analyzing
     from vqagen.core.recipe import load_recipe
 

@@ -16,12 +16,12 @@ from vqagen.core.settings import as_list
 from vqagen.dataset.built import Built
 from vqagen.dataset.row_filter import RowFilter
 from vqagen.dataset.schema import Row
-from vqagen.dataset.shuffle import Shuffle, in_blocks
+from vqagen.dataset.shuffle import Shuffle
 from vqagen.dataset.views import check_view
 
 Names = str | Sequence[str]
 # What is being shuffled.
-_PHOTOS, _BLOCK = 1, 2
+_SHARDS, _PHOTOS, _ROWS = 0, 1, 2
 
 
 def load(
@@ -67,7 +67,7 @@ class _Reading(NamedTuple):
     wanted: RowFilter
     seed: int | None
     """None for the stored order."""
-    block_rows: int
+    rows_held: int
     rank: int
     world_size: int
 
@@ -109,15 +109,13 @@ class Samples(IterableDataset[Row]):
             yield sample | {"image": self._transform(image) if self._transform else image}
 
     def _shuffled(self, mine: range, shuffle: Shuffle) -> Iterator[Row]:
-        blocks = in_blocks(self._read(mine, shuffle), lambda _: 1, self._reading.block_rows)
-        for number, block in enumerate(blocks):
-            yield from shuffle.of(block, _BLOCK, mine.start, number)
-            block.clear()  # Or it would be held while the next one is read.
+        return shuffle.streamed(self._read(mine, shuffle), self._reading.rows_held, _ROWS, mine.start)
 
     def _read(self, mine: range, shuffle: Shuffle | None) -> Iterator[Row]:
         """All readers agree on one order of shards and photos, and each takes a run of it."""
         view, start = self._reading.view, 0
-        for number, part in enumerate(shuffle.of(self._built.parts) if shuffle else self._built.parts):
+        numbered = list(enumerate(self._built.parts))
+        for number, part in shuffle.of(numbered, _SHARDS) if shuffle else numbered:
             end = start + self._counts[part]
             if max(start, mine.start) < min(end, mine.stop):
                 rows = self._reading.wanted.apply(self._built.rows(part, view))

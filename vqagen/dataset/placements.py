@@ -11,6 +11,8 @@ from vqagen.core.hashing import digest
 from vqagen.dataset.folder import DEVICES, Dataset
 from vqagen.dataset.manifest import Placement
 
+UNRECORDED = Placement(device="unrecorded", precision="unrecorded")
+
 
 def note_placement(dataset: Dataset, role: str, placement: Placement) -> None:
     dataset.write_json(f"{DEVICES}/{digest(role, placement)[:16]}.json", {"model": role, **placement})
@@ -29,12 +31,17 @@ def placement_files(dataset: Dataset) -> list[str]:
 
 
 def in_words(placements: list[Placement]) -> str:
-    return " and ".join(f"on {each['device']} in {each['precision']}" for each in placements)
+    return " and ".join(
+        "under a release that did not record how"
+        if each == UNRECORDED
+        else f"on {each['device']} in {each['precision']}"
+        for each in placements
+    )
 
 
 def mixing_warnings(placements: Mapping[str, list[Placement]]) -> list[str]:
     return [
-        f"The model {role} has run {in_words(used)}, so its rows were not all made in quite the same way."
+        f"The model {role} has run {in_words(used)}, so its rows may not all be made in quite the same way."
         for role, used in placements.items()
         if len(used) > 1
     ]

@@ -1,6 +1,7 @@
 """Shuffling more rows than memory holds, for `vqagen.load` and for `vqagen train`.
 
-An epoch takes the parts in an order of its own, holds a block of their rows at a time, and shuffles within the block.
+An epoch takes the parts in an order of its own, and mixes the rows in hand: as they stream past, or a block at a time
+where a run must be able to start at any step. Users' seeds depend on these exact draws.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,8 +18,23 @@ class Shuffle(NamedTuple):
 
     def of(self, items: Sequence[T], *which: int) -> list[T]:
         """`which` tells this shuffle from the epoch's others, such as by where its block starts."""
-        order = np.random.default_rng([self.seed, self.epoch, *which]).permutation(len(items))
-        return [items[at] for at in order]
+        return [items[at] for at in self._generator(which).permutation(len(items))]
+
+    def streamed(self, items: Iterable[T], most_held: int, *which: int) -> Iterator[T]:
+        """Each new item takes the place of a random one of those held."""
+        generator = self._generator(which)
+        held: list[T] = []
+        for item in items:
+            if len(held) < most_held:
+                held.append(item)
+            else:
+                place = generator.integers(most_held)
+                yield held[place]
+                held[place] = item
+        yield from (held[place] for place in generator.permutation(len(held)))
+
+    def _generator(self, which: tuple[int, ...]) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.epoch, *which])
 
 
 def in_blocks(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterator[list[T]]:

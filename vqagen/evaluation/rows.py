@@ -121,7 +121,7 @@ class RowReader:
     def _number_new_labels(self, part: str, view: str, table: pa.Table) -> np.ndarray:
         relabelled = np.flatnonzero(pc.is_valid(table["relabelled_by"]).to_numpy())
         if not len(relabelled):
-            return np.full(len(table), MISSING, np.int8)
+            return np.full(len(table), MISSING, np.int8)  # The usual case, in a quarter of the memory.
         numbers = np.full(len(table), MISSING, np.int32)
         labels = self._corpus.rows(part, view, ["answer", "answers"]).take(relabelled)
         for at, row in zip(relabelled, labels.select(["answer", "answers"]).to_pylist(), strict=True):

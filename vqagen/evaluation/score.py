@@ -10,7 +10,7 @@ from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.row_filter import RowFilter
 from vqagen.dataset.views import check_view
 from vqagen.evaluation.benchmarks import benchmark_figures
-from vqagen.evaluation.corruption_error import corruption_error, severity_curves
+from vqagen.evaluation.corruption_error import corruption_error, corruptions_in
 from vqagen.evaluation.diagnosis import Diagnosis
 from vqagen.evaluation.exam import Exam, Script, set_exam
 from vqagen.evaluation.intervals import Bootstrap, each_question_once, percent
@@ -123,10 +123,11 @@ def score(
             corruption_error=None,
         )
         report["warnings"] = [f"{paper.name}: {text}." for text in (*diagnosis.warnings(), *_warnings(report))]
-    if baseline and not (severity_curves(reports[baseline]) and "image" in papers[paths[0]].marks):
+    corruptions = corruptions_in(exam)
+    if baseline and not (corruptions and "image" in papers[baseline].marks and "image" in papers[paths[0]].marks):
         raise InputError("The corruption error needs both models' predictions on the image view, with corruptions.")
     for report in reports.values():
-        report["corruption_error"] = corruption_error(report, reports[baseline] if baseline else None)
+        report["corruption_error"] = corruption_error(report, reports[baseline] if baseline else None, corruptions)
     first, *rest = dict.fromkeys(paths)
     if baseline and baseline not in paths:
         reports[first]["warnings"] += reports[baseline]["warnings"]

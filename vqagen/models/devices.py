@@ -14,6 +14,10 @@ _ADVICE = "Update the driver, or install a PyTorch that is built for this card; 
 log = logging.getLogger("vqagen")
 
 
+class GPUIsFull(InputError):
+    """A model does not fit in what is free."""
+
+
 def _cuda_problem(device: str = "cuda") -> str | None:
     import torch
 
@@ -91,7 +95,7 @@ def move_model(model: Any, name: str, device: Any, dtype: Any = None) -> Any:
     try:
         return model.to(device, dtype)
     except torch.OutOfMemoryError as error:
-        raise InputError(
+        raise GPUIsFull(
             f"The GPU has too little free memory to load {name}. Stop what else uses it, choose a smaller model, or "
             "name another GPU in CUDA_VISIBLE_DEVICES (empty for the CPU)."
         ) from error

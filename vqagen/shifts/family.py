@@ -51,7 +51,7 @@ class QuestionVariant(NamedTuple):
     question_id: str
     text: str
     label: Label | None = None
-    """The label of this text on the source photo, if it is no longer the source's."""
+    """Needed whenever the text asks another question, even if its answer is the same. None is for a rewording."""
     made_from: list[str] | None = None
     """The ids of the questions behind it, for the row's metadata."""
     pivot: str | None = None
@@ -118,7 +118,7 @@ class QuestionFamily(PhotoFamily):
 
     def fault(self, question: Question, variant: QuestionVariant) -> str | None:
         """Why the variant is rejected, if it is. The guard does not read these, since their meaning may differ."""
-        return text_fault(question.text, variant.text)
+        return text_fault(question.text, variant.text, None if variant.label else question.answer)
 
 
 class RewritingFamily(Family):
@@ -132,7 +132,7 @@ class RewritingFamily(Family):
     """On a CPU a whole batch of texts takes minutes, so it is shared out, and shown as progress, a few at a time."""
 
     def slots(self, shifts: list[str]) -> list[str]:
-        """Those that must be filled for these shifts to be."""
+        """The slots to fill when these shifts are wanted. A family may need others filled first."""
         return shifts
 
     def prepare(self, wanted: list[OpenSlots], attempt: int) -> Any:

@@ -84,7 +84,8 @@ def _choose(side: str, words: Sequence[str], shifts: list[Shift]) -> list[Shift]
 
 
 def _allowed_in(split: str, side: str, shifts: list[Shift]) -> list[Shift]:
-    kept = [shift for shift in shifts if shift.held_back in (None, split != "train")]
+    wants_held_back = split != "train"
+    kept = [shift for shift in shifts if shift.held_back is None or shift.held_back == wants_held_back]
     if not kept:
         kind = "a training" if split == "train" else "a held-back"
         raise InputError(f"--protocol unseen leaves {split} no {side} shift. Add {kind} one to --{side}-shifts.")

@@ -45,8 +45,11 @@ def _fault(family: PhotoFamily, variant: Variant, shift: Shift | None, questions
     if variant.question_id not in questions:
         return f"the photo has no question {variant.question_id!r}"
     if variant.label is None:
-        return None
+        is_made_from_others = isinstance(variant, QuestionVariant) and variant.made_from
+        return "a question that is made from others needs a label" if is_made_from_others else None
     if not variant.label.answers or isinstance(variant.label.answers, str):
         return "its label needs a list of answers"
+    if variant.label.answer not in variant.label.answers:
+        return "its answer is not among its answers"
     choices = questions[variant.question_id].choices
     return "its label is none of the question's choices" if choices and variant.label.answer not in choices else None

@@ -166,3 +166,7 @@ def make_question(
         None if question_type is None else label(question_type),
         json.dumps(kept) if (kept := {key: value for key, value in metadata.items() if value is not None}) else None,
     )
+
+
+def answer_type_of(answer: str) -> str:
+    return "yes/no" if answer in ("yes", "no") else "number" if answer.isdigit() else "other"

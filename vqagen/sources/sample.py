@@ -7,7 +7,7 @@ from pathlib import Path
 from vqagen.core.errors import InputError, unknown
 from vqagen.core.hashing import digest
 from vqagen.core.records import Location
-from vqagen.sources.base import Record, Source, SourceRequest, make_question
+from vqagen.sources.base import Record, Source, SourceRequest, answer_type_of, make_question
 
 QUESTIONS = {
     "astronaut.png": [("What color is the woman's suit?", "orange"), ("Is the woman smiling?", "yes")],
@@ -45,9 +45,7 @@ class SampleSource(Source):
         for file_name, pairs in QUESTIONS.items():
             image_id = Path(file_name).stem
             for number, (text, answer) in enumerate(pairs):
-                question = make_question(f"{image_id}_{number}", text, answer=answer, answer_type=_answer_type(answer))
+                question = make_question(
+                    f"{image_id}_{number}", text, answer=answer, answer_type=answer_type_of(answer)
+                )
                 yield Record(image_id, file_name, question)
-
-
-def _answer_type(answer: str) -> str:
-    return "yes/no" if answer in ("yes", "no") else "number" if answer.isdigit() else "other"

@@ -20,6 +20,8 @@ from vqagen.core.settings import DEFAULT_LLM, Recipe, as_list
 from vqagen.dataset.folder import FORMAT_VERSION, Dataset
 from vqagen.dataset.lock import in_use, is_being_built
 from vqagen.dataset.manifest import Manifest, ShardEntry
+from vqagen.dataset.placements import placement_files
+from vqagen.dataset.stored_rewrites import rewrites_files
 from vqagen.shifts.selection import chosen_families, select_shifts
 from vqagen.sources import open_source
 from vqagen.sources.base import Source
@@ -198,9 +200,10 @@ class _Build:
 
         self._make_plan()
         estimate = self._estimate_rest()
-        llm_needed = bool(estimate["llm"]["requests"])
+        llm_needed = uses_llm(self._job.recipe, only={key.family for key in self._rewrites})
         requirements = self._find_requirements(llm_needed)
         job = self._job._replace(recipe=requirements.recipe, models=requirements.models)
+        job = job._replace(follows_unrecorded_work=self._has_unrecorded_work())
         if job.recipe.cluster.check_free_disk and dataset.is_local:
             self._check_free_disk(estimate["bytes"])
         if llm_needed and job.recipe.llm.url is None:
@@ -220,6 +223,12 @@ class _Build:
         for warning in wrapper_warnings(manifest["strength"]):
             log.warning(warning)
         return manifest
+
+    def _has_unrecorded_work(self) -> bool:
+        """The first release did not note where its models ran."""
+        if self._job.format_version > 1 or placement_files(self._dataset):
+            return False
+        return bool(self._finished or rewrites_files(self._dataset))
 
     def _record_earlier_parts(self, stored: Manifest, manifest: Manifest) -> None:
         parts = earlier_parts(self._dataset, stored, self._finished)

@@ -31,7 +31,7 @@ class StoredImage(NamedTuple):
 class Bundle(NamedTuple):
     source_digest: str
     source_image: bytes | None
-    """Only one of a photo's bundles has it."""
+    """Only the first image family's bundle has it."""
     images: list[StoredImage]
     questions: list[QuestionVariant]
 
@@ -45,6 +45,7 @@ class _ImageEntry(NamedTuple):
 
 class _Index(BaseModel):
     error: str | None = None
+    made_from: str | None = None
     source_digest: str = ""
     images: list[_ImageEntry] = []
     """The file of each is named by its position here."""
@@ -59,12 +60,14 @@ def bundle_file(job: Job, shard: str, position: int, family: str) -> str:
     return f"{bundle_folder(job, shard)}/{position}-{family}.zip"
 
 
-def write_bundle(dataset: Dataset, name: str, bundle: Bundle) -> None:
+def write_bundle(dataset: Dataset, name: str, bundle: Bundle, made_from: str) -> None:
+    """`made_from` is a digest of all that the family was given."""
     entries = [_ImageEntry(each.shift, each.severity, each.question_id, each.label) for each in bundle.images]
     files = {str(number): image.file for number, image in enumerate(bundle.images)}
     if bundle.source_image:
         files[_SOURCE] = bundle.source_image
-    _write(dataset, name, _Index(source_digest=bundle.source_digest, images=entries, questions=bundle.questions), files)
+    index = _Index(made_from=made_from, source_digest=bundle.source_digest, images=entries, questions=bundle.questions)
+    _write(dataset, name, index, files)
 
 
 def write_error(dataset: Dataset, name: str, reason: str) -> None:
@@ -82,17 +85,17 @@ def _index_of(archive: zipfile.ZipFile) -> _Index:
     return _Index.model_validate(json.loads(archive.read(_INDEX)))
 
 
-def source_digest_of(dataset: Dataset, name: str) -> str | None:
-    """None for a file that is damaged, or that an earlier release wrote."""
+def is_reusable(dataset: Dataset, name: str, made_from: str) -> bool:
+    """Not if the file is absent or damaged, or an earlier release wrote it."""
     try:
         with dataset.open(name) as file, zipfile.ZipFile(file) as archive:
-            return _index_of(archive).source_digest
+            return _index_of(archive).made_from == made_from
     except (KeyError, FileNotFoundError, *DAMAGED_ARCHIVE):
-        return None
+        return False
 
 
 def read_bundles(dataset: Dataset, names: list[str]) -> Bundle:
-    """All of one photo's, as one. Raises BadPhoto if the photo was found unusable."""
+    """One photo's bundles as one, starting with the first image family's. Raises BadPhoto for an unusable photo."""
     bundles = [_read_bundle(dataset, name) for name in names]
     if len({bundle.source_digest for bundle in bundles}) > 1:
         raise BuildStopped(f"The photo behind {names[0]} was replaced while it was being shifted.")

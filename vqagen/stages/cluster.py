@@ -46,7 +46,7 @@ class _Task:
 
 @dataclass
 class _Result:
-    """Likewise. Dask would take a list of named tuples apart to send it."""
+    """One object, since Dask would take a list of named tuples apart to send it."""
 
     value: Any
 

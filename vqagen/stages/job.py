@@ -28,6 +28,7 @@ class Job(NamedTuple):
     strict: bool
     code_version: str
     format_version: int
+    follows_unrecorded_work: bool = False
 
     def work(self, name: str) -> str:
         """Work files are filed by build, so that a task left over from an overwritten one can do no harm."""

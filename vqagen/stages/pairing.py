@@ -46,7 +46,7 @@ def pair_shifts(selection: Selection, accepted: Collection[str], seed: int, ques
 def parted(pairs: list[ShiftPair], can_meet: Callable[[ShiftPair], bool]) -> list[ShiftPair]:
     """Without the pairs that cannot meet. A shift that this leaves in no pair stands alone."""
     kept = list(filter(can_meet, pairs))
-    for pair in pairs if len(kept) < len(pairs) else ():
+    for pair in pairs:
         if all(pair.image != other.image for other in kept):
             kept.append(ShiftPair(pair.image, UNSHIFTED))
         if all(pair.question != other.question for other in kept):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from vqagen.core.codec import BadPhoto, decode, encode
 from vqagen.core.errors import BuildStopped, InputError
-from vqagen.core.hashing import content_digest
+from vqagen.core.hashing import content_digest, digest
 from vqagen.core.memory import keep_freed_memory
 from vqagen.core.records import Photo
 from vqagen.dataset.folder import Dataset, split_of
@@ -14,7 +14,7 @@ from vqagen.shifts.family import ImageVariant, PhotoFamily, SourcePhoto
 from vqagen.shifts.selection import Selection
 from vqagen.shifts.variants import Variant, checked
 from vqagen.sources.photos import read_photo
-from vqagen.stages.bundles import Bundle, StoredImage, bundle_file, source_digest_of, write_bundle, write_error
+from vqagen.stages.bundles import Bundle, StoredImage, bundle_file, is_reusable, write_bundle, write_error
 from vqagen.stages.job import Job, family_of, output_of, selection_of
 from vqagen.stages.plan_files import read_photos
 from vqagen.stages.steps import Steps
@@ -26,6 +26,11 @@ class _Read(NamedTuple):
     content: bytes
     digest: str
     is_plain: bool
+
+    @property
+    def inputs_digest(self) -> str:
+        """Under a new plan, another photo or other questions may be at the same place in a shard."""
+        return digest(self.digest, self.photo.image_id, self.photo.questions, self.photo.shifts)
 
 
 class _Pending(NamedTuple):
@@ -65,8 +70,9 @@ class PhotoWork(Steps):
         return [each._replace(value=result) for each, result in zip(prepared, results, strict=True)]
 
     def finish(self, result: list[_Pending]) -> None:
-        photos = self._planned_photos()
-        for pending in result if photos else ():
+        if not (photos := self._planned_photos()):
+            return
+        for pending in result:
             with self._skipping_if_bad(pending.position):
                 read = self._read(photos[pending.position])
                 if read.digest != pending.digest:
@@ -99,6 +105,7 @@ class PhotoWork(Steps):
             self.skip(position, str(problem))
 
     def _planned_photos(self) -> list[Photo]:
+        """Empty if the shard is already written."""
         import cv2
 
         cv2.setNumThreads(1)
@@ -114,14 +121,16 @@ class PhotoWork(Steps):
 
     def _still_to_shift(self) -> Iterator[tuple[int, _Read]]:
         """Leaves out the photos that an earlier run shifted, if they have not changed since."""
-        photos, dataset = self._planned_photos(), output_of(self._job)
-        for position in self._positions if photos else ():
+        if not (photos := self._planned_photos()):
+            return
+        dataset = output_of(self._job)
+        for position in self._positions:
             try:
                 read = self._read(photos[position])
             except BadPhoto as problem:
                 self.skip(position, str(problem))
                 continue
-            if source_digest_of(dataset, self._file(position)) == read.digest:
+            if is_reusable(dataset, self._file(position), read.inputs_digest):
                 continue
             if read.photo.shifts:
                 yield position, read
@@ -146,7 +155,8 @@ class PhotoWork(Steps):
 
     def _write(self, position: int, read: _Read, variants: Iterable[Variant]) -> None:
         source_image = None
-        if self.name == self._selection.images[0].family:
+        is_first_image_family = self.name == self._selection.images[0].family
+        if is_first_image_family:
             source_image = read.content if read.is_plain else encode(read.photo.pixels, "png")
         bundle, output = Bundle(read.digest, source_image, [], []), self._job.recipe.output
         for variant in variants:
@@ -157,4 +167,4 @@ class PhotoWork(Steps):
                 )
             else:
                 bundle.questions.append(variant)
-        write_bundle(output_of(self._job), self._file(position), bundle)
+        write_bundle(output_of(self._job), self._file(position), bundle, read.inputs_digest)

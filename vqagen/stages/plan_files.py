@@ -20,9 +20,7 @@ def _texts_file(job: Job, batch: int) -> str:
 
 
 def save_plan(dataset: Dataset, job: Job, plan: Plan, finished: Collection[str]) -> None:
-    # Images made under an earlier plan may be of photos that have changed since.
     dataset.remove(job.work("outline.json"))
-    dataset.remove_tree(job.work("images"))
     pending = [shard for shard in plan.outline.shards if shard.name not in finished]
     files: dict[str, Any] = {shard_plan_file(job, shard.name): plan.photos[shard.name] for shard in pending}
     files |= {_texts_file(job, batch): plan.texts[batch] for shard in pending for batch in shard.text_batches}

@@ -1,5 +1,6 @@
 """Finding all that the chosen shifts need, before any work."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from vqagen.checks.guard_models import GUARD_FINGERPRINT, GUARD_MODELS, guard_digest
@@ -24,8 +25,10 @@ def needs_english(recipe: Recipe) -> bool:
     return recipe.guard.enabled or any(family.needs_english for family in rewriting_families(recipe))
 
 
-def uses_llm(recipe: Recipe) -> bool:
-    return any(family.asks_endpoint or recipe.guard.judge for family in rewriting_families(recipe))
+def uses_llm(recipe: Recipe, only: Collection[str] | None = None) -> bool:
+    """`only` names the families that still have work."""
+    families = [family for family in rewriting_families(recipe) if only is None or family.name in only]
+    return any(family.asks_endpoint or recipe.guard.judge for family in families)
 
 
 def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool, work_is_left: bool) -> Requirements:

@@ -67,7 +67,7 @@ class Rewriting:
         async def rewrite_group(start: int) -> None:
             group = dict(wanted[start : start + size])
             # An earlier group's checks and retries go before a later one's first attempt.
-            lines[start] = await self._rewrite(family, group, priority + start / len(wanted))
+            lines[start] = await self._rewrite(family, group, priority + 0.5 * start / len(wanted))
             advance(len(group))
 
         await together(*map(rewrite_group, starts))

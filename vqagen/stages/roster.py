@@ -45,7 +45,7 @@ class Roster:
         self.ready_for_gpus = Gate()
         """Limits the batches that are prepared and not yet run."""
         self.work_across_kinds = 0
-        """Pieces of work under way that need both kinds of worker, if only to make a lost step again."""
+        """Three-step work under way. A step that is lost is run again, so each needs both kinds."""
         self.has_gpus = False
 
     @property

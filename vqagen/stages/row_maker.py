@@ -102,7 +102,7 @@ class RowMaker:
     def _checked_variant(
         self, question: Question, shift: Shift, made: dict[str, QuestionVariant]
     ) -> tuple[QuestionVariant | None, str | None]:
-        """And its fault."""
+        """The question's variant for this shift, if it has one, and why that is rejected, if it is."""
         family = self._families[shift.family]
         if isinstance(family, QuestionFamily) and shift.name in made:
             return made[shift.name], family.fault(question, made[shift.name])
@@ -127,7 +127,8 @@ class RowMaker:
         # This is another question. An image that was made for the source's says nothing about it.
         if image.question_id is not None:
             return False
-        if not self._families[shift.family].applies_to(question._replace(text=text.text), shift.name):
+        asked = question._replace(text=text.text, answer=text.label.answer, answers=text.label.answers)
+        if not self._families[shift.family].applies_to(asked, shift.name):
             return False
         # A row has one answer_risk, which the image view shows beside the source's question.
         risks = {

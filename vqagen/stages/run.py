@@ -67,8 +67,9 @@ class Run:
 
 
 def execute(run: Run, workers: int | None, scheduler: str | None, progress: bool) -> Manifest:
-    count = workers or default_worker_count(bool(run.model_users), sum(shard.photos for shard in run.left.shards))
     gpus = visible_gpus() if scheduler is None and run.model_users else []
+    cpus_load_models = bool(run.model_users) and not gpus
+    count = workers or default_worker_count(cpus_load_models, sum(shard.photos for shard in run.left.shards))
     with dask_silenced():
         return _in_own_loop(_execute(run, ClusterRequest(scheduler, count, gpus), progress))
 

@@ -24,6 +24,8 @@ _FEWEST_PHOTOS_PER_TASK, _MOST_PHOTOS_PER_TASK = 8, 50
 _TASKS_FOR_EACH_THREAD = 8
 _TEXTS_IN_OPEN_BATCHES = 50_000
 _MIX = "mix"
+# A task's priority is its shard's position. Texts take longest, so a shard's photos go just after them.
+_AFTER_TEXTS = 0.9
 
 
 class WorkLeft(NamedTuple):
@@ -77,7 +79,7 @@ class Schedule:
 
     async def _rewrite(self, family: Family, key: BatchKey) -> None:
         advance = partial(self._progress.advance, family.progress_name)
-        await self._rewriting.rewrite_batch(key, 2 * self._left.rewrites[key], advance)
+        await self._rewriting.rewrite_batch(key, self._left.rewrites[key], advance)
         self._rewritten[key].set()
 
     def _photo_lane(self, family: PhotoFamily) -> Work:
@@ -89,8 +91,7 @@ class Schedule:
             tasks = 2 * self._threads + self._cluster.roster.ready_for_gpus.capacity
             return 2 + tasks * self._photos_per_task(family) // self._job.recipe.output.shard_images
 
-        # A shard's texts take longest, so they go before its photos.
-        return in_window((self._shift_shard(family, shard, 2 * at + 1) for at, shard in shards.items()), window)
+        return in_window((self._shift_shard(family, shard, at + _AFTER_TEXTS) for at, shard in shards.items()), window)
 
     def _photos_per_task(self, family: PhotoFamily) -> int:
         if family.uses_device:
@@ -98,12 +99,12 @@ class Schedule:
         even_share = self._photos // max(1, self._threads * _TASKS_FOR_EACH_THREAD)
         return min(max(even_share, _FEWEST_PHOTOS_PER_TASK), _MOST_PHOTOS_PER_TASK)
 
-    async def _shift_shard(self, family: PhotoFamily, shard: ShardPlan, priority: int) -> None:
+    async def _shift_shard(self, family: PhotoFamily, shard: ShardPlan, priority: float) -> None:
         positions, size = range(shard.photos), self._photos_per_task(family)
         await together(*(self._shift(family, shard, positions[at : at + size], priority) for at in positions[::size]))
         self._shifted[family.name, shard.name].set()
 
-    async def _shift(self, family: PhotoFamily, shard: ShardPlan, positions: range, priority: int) -> None:
+    async def _shift(self, family: PhotoFamily, shard: ShardPlan, positions: range, priority: float) -> None:
         work = PhotoWork(self._job, shard.name, family, positions)
         try:
             await self._cluster.run_steps(work, priority, retry_alone=len(positions) == 1)

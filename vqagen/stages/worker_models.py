@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from vqagen.core.memory import keep_freed_memory
 from vqagen.dataset.manifest import Placement
-from vqagen.dataset.placements import note_placement
+from vqagen.dataset.placements import UNRECORDED, note_placement
 from vqagen.models.devices import best_device, device_name
 from vqagen.stages.job import Job, check_version, family_of, once_per_worker, output_of
 
@@ -57,6 +57,8 @@ def with_models(job: Job, name: str) -> Iterator[Any]:
 
     def note() -> None:
         for role, precision in loaded.precisions.items():
+            if job.follows_unrecorded_work:
+                note_placement(output_of(job), role, UNRECORDED)
             note_placement(output_of(job), role, Placement(device=device_name(best_device()), precision=precision))
 
     with _loaded(job, name) as loaded:

@@ -1,5 +1,6 @@
 """A folder from `vqagen train`, as a model for `predict`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,8 @@ from vqagen.core.errors import InputError
 from vqagen.core.hashing import file_digest
 from vqagen.core.user_code import code_digests
 from vqagen.models.answering.interface import Model
-from vqagen.models.answering.local import Answerer, local_model
-from vqagen.models.devices import move_model, usable_devices
+from vqagen.models.answering.local import Answerer, local_model, on_each_device
+from vqagen.models.devices import move_model
 from vqagen.models.replies import Answer
 from vqagen.training import checkpoint
 from vqagen.training.checkpoint import Tensors
@@ -43,7 +44,7 @@ def trained_model(folder: Path, own_class: str | None = None, features: str | No
             f"{folder} has {state.step} of its {description['settings']['steps']} steps. Run its training again."
         )
     plan["features"] = plan["features"] and (features or plan["features"])
-    copies = [_Copy(description, state.part("model"), str(folder), device) for device in usable_devices()]
+    copies = on_each_device(partial(_Copy, description, state.part("model"), str(folder)))
     about = {"name": folder.name, "revision": file_digest(folder / checkpoint.STATE), "kind": "trained"}
     return local_model(copies, about, outside_digests(plan["model"], plan["features"]))
 

@@ -11,6 +11,7 @@ from vqagen.core.codec import extension
 from vqagen.dataset.exports.stream import Export
 from vqagen.dataset.schema import SHIFT_COLUMNS, Row
 from vqagen.models.prompts import SHORT_ANSWER
+from vqagen.sources.base import answer_type_of
 from vqagen.sources.published import coco_file
 
 _COCO_NAMES = {"train": "train2014", "val": "val2014", "validation": "val2014", "test": "test2015"}
@@ -80,9 +81,12 @@ def write_vqa(job: Export) -> None:
 
 
 def _annotation(row: Row) -> dict[str, Any]:
+    question_type, answer_type = row["question_type"], row["answer_type"]
+    if row["relabelled_by"] == "question":  # The types are those of the question that it was made from.
+        question_type, answer_type = None, answer_type_of(row["answer"])
     return {
-        "question_type": row["question_type"] or "none of the above",
-        "answer_type": row["answer_type"] or "other",
+        "question_type": question_type or "none of the above",
+        "answer_type": answer_type or "other",
         "multiple_choice_answer": row["answer"],
         "answers": [{"answer": answer, "answer_id": number} for number, answer in enumerate(row["answers"], 1)],
     }

@@ -59,6 +59,7 @@ class ChatModel(Generative):
         inputs = self._inputs([opened[at] for at in images.of_row], list(map(self._prompt, questions)))
         if self._model.config.model_type not in _ENCODE_IMAGES_APART:
             return _Prepared(inputs, images, [])
+        # A processor wants a text too. Only what it makes of the image is used.
         return _Prepared(inputs, images, [self._inputs([image], ["?"]) for image in opened])
 
     def run(self, prepared: _Prepared) -> list[Answer]:
@@ -102,6 +103,7 @@ class ChatModel(Generative):
 
         encoded = self._last_image.encodings(prepared.images.files, lambda new: map(encode, new))
         features = [part for at in prepared.images.of_row for part in encoded[at].pooler_output]
+        # `generate` reads the encoder's signature to learn which inputs are an image's, so the stand-in keeps it.
         body.get_image_features = wraps(encoder)(lambda *_, **__: type(encoded[0])(pooler_output=features))
         try:
             yield

@@ -1,22 +1,26 @@
 """Running a model on this machine: a copy on each device, with the next batches prepared while one runs."""
 
+import logging
 import queue
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
 from vqagen.core.errors import InputError
 from vqagen.core.memory import keep_freed_memory
 from vqagen.models.answering.interface import Model, row_by_row_on_error
+from vqagen.models.devices import GPUIsFull, usable_devices
 from vqagen.models.replies import Answer
 
 # Decoding and resizing a batch takes several times as long as a GPU takes to answer it.
 _BATCHES_AHEAD_PER_GPU = 4
+
+log = logging.getLogger("vqagen")
 
 
 class Answerer(ABC):
@@ -30,6 +34,9 @@ class Answerer(ABC):
 
     @abstractmethod
     def run(self, prepared: Any) -> list[Answer]: ...
+
+
+A = TypeVar("A", bound=Answerer)
 
 
 class DistinctImages(NamedTuple):
@@ -79,9 +86,10 @@ class _Copies:
 
     def _finish(self, prepared: Future[Any], files: list[bytes], questions: list[str]) -> list[Answer]:
         def ask(some_files: list[bytes], some_questions: list[str]) -> list[Answer]:
-            if some_files is files:
-                return self._run(prepared.result(), len(files))
-            return self.answer(some_files, some_questions)
+            is_whole_batch = len(some_files) == len(files)
+            return (
+                self._run(prepared.result(), len(files)) if is_whole_batch else self.answer(some_files, some_questions)
+            )
 
         return row_by_row_on_error(ask)(files, questions)
 
@@ -96,6 +104,20 @@ class _Copies:
             raise InputError("The GPU ran out of memory. Run it again with a smaller --batch-size.") from error
         finally:
             self._idle.put(copy)
+
+
+def on_each_device(load: Callable[[str], A]) -> list[A]:
+    """A GPU that someone else has filled is left out, so long as another has room."""
+    copies: list[A] = []
+    devices = usable_devices()
+    for device in devices:
+        try:
+            copies.append(load(device))
+        except GPUIsFull:
+            if device == devices[-1] and not copies:
+                raise
+            log.warning("Leaving out %s, which has too little free memory for the model.", device)
+    return copies
 
 
 def local_model(

@@ -14,7 +14,7 @@ class Pretrained(Answerer):
     description: dict[str, Any]
 
     def __init__(self, model: Any, processor: Any, generation: Generation, device: str) -> None:
-        self.device = device
+        self.device, self.precision = device, str(model.dtype).removeprefix("torch.")
         self._model, self._generation = model, generation
         self._original_processor, self._per_thread = processor, threading.local()
         tokens = processor.tokenizer.added_tokens_decoder

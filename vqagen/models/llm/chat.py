@@ -43,7 +43,10 @@ class Chat:
         # The parameters are those asked for, so a reply is found again whatever the server made us drop.
         parameters = settings.temperature, settings.reasoning_effort, settings.max_tokens
         key = digest(self.endpoint.url, settings.model, prompt.messages, prompt.fields, parameters)
+        was_under_way = self._batches.is_under_way(key)
         text = None if fresh else await self._ledger.reply(key)
+        if was_under_way and not fresh and not self._batches.is_under_way(key):
+            text = await self._ledger.reply(key)  # Its batch was collected during the first look.
         if text is not None and not text.startswith(_STORED_LIST) and not _checked(prompt, Reply(text)).problem:
             return Reply(text)
         if key not in self._asking:

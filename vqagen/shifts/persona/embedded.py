@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 
 from vqagen.core.text import tidy
+from vqagen.models.batching import halving_if_memory_runs_out
 from vqagen.models.devices import move_model, text_model_dtype
 from vqagen.models.hub import ModelRef, load_model, load_tokenizer
 from vqagen.models.int8 import has_int8, quantize
@@ -18,7 +20,7 @@ from vqagen.models.low_rank import merge_adapter, read_adapter
 from vqagen.shifts.persona.embedded_model import Order, adapter_path, rewriter_prompt
 from vqagen.shifts.slots import Candidate
 
-_PROMPTS_AT_ONCE = {"cpu": 96, "cuda": 512}
+_PROMPTS_AT_ONCE = {"cpu": 96, "cuda": 256}
 _TOP_K = 10
 _EXTRA_TOKENS = 20
 # Chance picks how a sentence opens, and so its structure. Later on, an unlikely word is mostly a mistake.
@@ -68,7 +70,9 @@ class EmbeddedPersonas:
         roots = self._roots(orders)
         size = _PROMPTS_AT_ONCE[self._device]
         for start in range(0, len(roots), size):
-            for sentence in self._sample(roots[start : start + size], orders):
+            for sentence in halving_if_memory_runs_out(
+                partial(self._sample, orders=orders), roots[start : start + size]
+            ):
                 text = self._tokenizer.decode(sentence.tokens, skip_special_tokens=True)
                 for at in sentence.orders:
                     candidates[at] = Candidate(

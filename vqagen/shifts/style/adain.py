@@ -39,8 +39,8 @@ def load_network(weights: WeightFiles) -> AdaINNetwork:
     return network
 
 
-# Pictures through the network at once. A CPU is quicker on one at a time, which stays in its cache.
-_BATCH_SIZE = {"cpu": 1, "cuda": 16}
+# In 64 channels, this stays under the 2**31 elements that some CUDA kernels can index.
+_GPU_BATCH_PIXELS = 16 * 1024 * 1024
 
 
 class Stylizer:
@@ -52,7 +52,8 @@ class Stylizer:
         self._dtype = getattr(torch, self.precision)
         self._network = move_model(network.eval().requires_grad_(False), "AdaIN", device, self._dtype)
         self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.batch_size = _BATCH_SIZE[device]
+        # A CPU is quicker on one picture at a time, which stays in its cache.
+        self.batch_size = 1 if device == "cpu" else max(1, _GPU_BATCH_PIXELS // settings.max_side**2)
         self._styles = {
             name: channel_statistics(self._encode([style_for_network(picture)])) for name, picture in styles.items()
         }

@@ -3,13 +3,14 @@
 import tempfile
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from vqagen.core.errors import InputError, first_line
 from vqagen.core.hashing import digest
 from vqagen.core.paths import cache_folder
-from vqagen.models.batching import batches_by_length
+from vqagen.models.batching import batches_by_length, halving_if_memory_runs_out
 from vqagen.models.devices import text_model_dtype
 from vqagen.models.hub import ModelRef, load_model, load_tokenizer, local_folder
 
@@ -30,7 +31,9 @@ class BeamSearch(ABC):
         outputs: list[list[str]] = [[] for _ in prompts]
         for batch in batches_by_length(encoded, self._batch_tokens // beams):
             limit = 2 * len(encoded[batch[-1]]) + 4
-            for index, found in zip(batch, self._search([encoded[i] for i in batch], beams, limit), strict=True):
+            search = partial(self._search, beams=beams, limit=limit)
+            results = halving_if_memory_runs_out(search, [encoded[index] for index in batch])
+            for index, found in zip(batch, results, strict=True):
                 finished = [ids for ids in found if self.tokenizer.eos_token_id in ids]
                 outputs[index] = [self.tokenizer.decode(ids, skip_special_tokens=True) for ids in finished]
         return outputs
