@@ -60,6 +60,7 @@ def extended(tmp_path_factory):
     files = {"Recolouring": HERE / "families/recolouring.py", "Opposites": HERE / "families/opposites.py"}
     environment = with_families(folder / "code", files) | {"RECOLOURING_BATCHES": str(folder / "batches")}
     rows = [{"answer": colour, "image": f"{colour}.bmp", "question": "What color is it?"} for colour in COLOURS]
+    rows[0]["question"] = "Which color is this?"  # A survey needs a question that only another photo has.
     rows += [
         {"answer": "yes" if colour == asked else "no", "image": f"{colour}.bmp", "question": f"Is it {asked}?"}
         for colour in COLOURS
