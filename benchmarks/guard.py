@@ -16,9 +16,14 @@ from scripts.guard.pairs import Pair, add_corpus_arguments, read_corpus
 _SETS = ("varied", "chatgpt", "round_trips", "small_models")
 # Runs in either version. The time for one pair is that of loading the models, and is taken off.
 _TIMED_CHECK = """
-import json, sys, time
-from vqagen.checks.rewrite_file import LabelledPair, check_pairs
-from vqagen.core.recipe import Recipe
+import json, os, sys, time
+
+if os.path.isdir("vqagen/checks"):
+    from vqagen.checks.rewrite_file import LabelledPair, check_pairs
+    from vqagen.core.settings import Recipe
+else:
+    from vqagen.guard.rewrite_file import LabelledPair, check_pairs
+    from vqagen.recipe import Recipe
 
 def timed(pairs):
     started = time.process_time()
