@@ -71,7 +71,7 @@ def test_a_marian_model_with_several_targets_is_told_which(tiny_models, tmp_path
     (folder / "vocab.json").write_text(json.dumps(vocabulary))
     translator = Translator(find_model(str(folder)), TranslationSettings(engine="transformers"), "cpu")
     seen, search = [], translator._search._search
-    translator._search._search = lambda batch, *rest: seen.extend(batch) or search(batch, *rest)
+    translator._search._search = lambda batch, **rest: seen.extend(batch) or search(batch, **rest)
     if token is None:
         with pytest.raises(InputError, match=r"no token for fr.*one of: es, pt"):
             translator(["Is it raining?"], "en", "fr", 2)
