@@ -10,7 +10,7 @@ from vqagen.checks.guard_models import GUARD_MODELS, REASONS, find_guard_models
 from vqagen.checks.numbers import exchanges_number
 from vqagen.checks.screening import GuardStandard, screen
 from vqagen.core.settings import Recipe
-from vqagen.core.text import MAX_QUESTION_CHARACTERS
+from vqagen.core.text import MAX_REWRITTEN_CHARACTERS
 from vqagen.shifts.persona.definitions import load_personas
 
 REJECTED = [
@@ -158,7 +158,7 @@ def test_the_end_of_a_long_question_is_read(guard):
 
 def test_repeated_words_and_endless_tokens_get_a_verdict(guard):
     stutter = "just " * 32 + "what color is the bus?"
-    noise = "Is the sign " + "q;" * (MAX_QUESTION_CHARACTERS // 2 - 10)
+    noise = "Is the sign " + "q;" * (MAX_REWRITTEN_CHARACTERS // 2 - 10)
     drifted, endless = guard.check([(stutter, "What color is the car?"), (noise, noise + "?")])
     assert (drifted.keep, endless.keep) == (False, False)
 

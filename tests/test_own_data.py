@@ -156,7 +156,7 @@ def test_photos_as_people_save_them(tmp_path, out, scheduler):
         upright.resize(size).save(tmp_path / name)
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "cmyk.jpg").read_bytes()[:-300])
     names = [*sorted(os.listdir(tmp_path)), "gone.jpg"]
-    rows = [*([name, "What?", "x"] for name in names), ["dot.png", " ", "x"], ["dot.png", "a" * 501, "x"]]
+    rows = [*([name, "What?", "x"] for name in names), ["dot.png", " ", "x"], ["dot.png", "a" * 8001, "x"]]
     (tmp_path / "t.csv").write_text(delimited([HEADER, *rows]))
     options = {"recipe": "small", "question_shifts": "none", "scheduler": scheduler, "progress": False}
     assert vqagen.build("table", tmp_path / "t.csv", out, **options)["counts"]["rows"] == 7 * 19

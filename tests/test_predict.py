@@ -11,10 +11,10 @@ from tests.llm_server import completion, failure
 from tests.sources import QUESTIONS, lines_of, photo_path, rows_of
 from vqagen import BuildStopped, InputError
 from vqagen.core.codec import open_image
+from vqagen.core.metrics.posing import SHORT_ANSWER
 from vqagen.models.answering.blip import Blip
 from vqagen.models.answering.interface import Generation
 from vqagen.models.answering.opening import open_model
-from vqagen.models.prompts import SHORT_ANSWER
 
 ASKED = []
 

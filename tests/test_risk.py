@@ -2,7 +2,7 @@ import pytest
 
 from vqagen.checks.risk import RiskRules
 from vqagen.core.recipe import load_recipe
-from vqagen.core.records import Shift
+from vqagen.core.records import Question, Shift
 from vqagen.shifts.selection import all_shifts
 
 
@@ -10,7 +10,9 @@ def risk(question, shift, severity=3, **settings):
     recipe = load_recipe("full", settings)
     rules, is_style = RiskRules(recipe, all_shifts(recipe).images), shift == "art"
     return rules.risk(
-        rules.about(question), Shift(shift, "style" if is_style else "corruption"), None if is_style else severity
+        rules.about(Question("1", question)),
+        Shift(shift, "style" if is_style else "corruption"),
+        None if is_style else severity,
     )
 
 

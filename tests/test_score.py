@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import vqagen
 from tests.published_samples import write_sample
 from vqagen import InputError
-from vqagen.core.accuracy import normalized
+from vqagen.core.metrics.accuracy import normalized
 from vqagen.core.tables import Table, render
 from vqagen.evaluation.intervals import Bootstrap
 

@@ -5,8 +5,8 @@ import transformers as hf
 from PIL import Image
 
 from tests.sources import QUESTIONS
+from vqagen.core.metrics.posing import SHORT_ANSWER
 from vqagen.core.text import words
-from vqagen.models.prompts import SHORT_ANSWER
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
 LOUD = {"initializer_range": 0.7}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from vqagen.core.errors import BuildStopped, InputError
 
 if TYPE_CHECKING:
-    from vqagen.core.accuracy import vqa_accuracy
+    from vqagen.core.metrics.accuracy import vqa_accuracy
     from vqagen.dataset.loader import load
     from vqagen.shifts.corruption import corrupt
     from vqagen.stages.build import build
@@ -22,7 +22,7 @@ _HOMES = {
     "build": "vqagen.stages.build",
     "corrupt": "vqagen.shifts.corruption",
     "load": "vqagen.dataset.loader",
-    "vqa_accuracy": "vqagen.core.accuracy",
+    "vqa_accuracy": "vqagen.core.metrics.accuracy",
 }
 
 

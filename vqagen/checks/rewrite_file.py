@@ -13,7 +13,7 @@ from vqagen.core.errors import InputError
 from vqagen.core.json_files import json_records
 from vqagen.core.records import Verdict
 from vqagen.core.settings import Recipe
-from vqagen.core.text import question_defect
+from vqagen.core.text import MAX_REWRITTEN_CHARACTERS, question_defect
 from vqagen.models.devices import best_device
 
 _CHUNK = 2048
@@ -31,7 +31,7 @@ def _pair(record: Any) -> LabelledPair:
     for key in ("original", "rewrite"):
         if not isinstance(record.get(key), str):
             raise ValueError(f'"{key}" must be text')
-    if defect := question_defect(record["original"]):
+    if defect := question_defect(record["original"], MAX_REWRITTEN_CHARACTERS):
         raise ValueError(defect)
     answer = record.get("answer")
     if type(answer) not in (str, int, float, type(None)):

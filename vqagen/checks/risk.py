@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import Field, ValidationError, field_validator
 
 from vqagen.core.errors import InputError, unknown
 from vqagen.core.paths import shipped
-from vqagen.core.records import Shift
+from vqagen.core.records import NONE, Question, Shift
 from vqagen.core.settings import Recipe, Settings, describe
 from vqagen.core.text import tidy
 from vqagen.core.toml_files import read_toml
@@ -35,6 +37,18 @@ class _File(Settings):
     rules: list[Rule]
 
 
+class Sensitivity(NamedTuple):
+    """What about one question a shift could spoil."""
+
+    rules: list[Rule]
+    has_small_text: bool
+
+
+@cache
+def _severities_that_spare_text() -> dict[str, int]:
+    return read_toml(shipped("checks", "small_text.toml"), "risk rules")["highest_safe_severity"]
+
+
 def _read(path: Path) -> list[Rule]:
     try:
         return _File.model_validate(read_toml(path, "risk rules")).rules
@@ -52,14 +66,20 @@ class RiskRules:
         for name in (name for rule in own for name in rule.shifts if name not in known):
             raise unknown(f"shift in {recipe.risk.file}:", name, known)
 
-    def about(self, question: str) -> list[Rule]:
-        text = tidy(question)
-        return [rule for rule in self.rules if rule.fits_question(text)]
+    def about(self, question: Question) -> Sensitivity:
+        """The options may be all that says what is asked: "Which is true? A. It is foggy."."""
+        texts = [tidy(text) for text in (question.text, *(question.choices or ()))]
+        return Sensitivity(
+            [rule for rule in self.rules if any(map(rule.fits_question, texts))], question.has_small_text
+        )
 
-    def risk(self, rules_about_question: list[Rule], shift: Shift, severity: int | None) -> str | None:
-        for rule in rules_about_question:
+    def risk(self, about: Sensitivity, shift: Shift, severity: int | None) -> str | None:
+        for rule in about.rules:
             harmless_style = shift.family == "style" and rule.only_with_color_transfer and self._keeps_colors
             too_mild = severity is not None and severity < rule.min_severity
             if {shift.name, shift.family} & set(rule.shifts) and not (harmless_style or too_mild):
                 return rule.risk
-        return None
+        if not about.has_small_text or shift.name == NONE:
+            return None
+        spares_text = severity is not None and severity <= _severities_that_spare_text().get(shift.name, 0)
+        return None if spares_text else "text"

@@ -17,7 +17,7 @@ from vqagen.cli.options import (
     needs_extra,
     parse_assignments,
 )
-from vqagen.cli.score import Mode
+from vqagen.cli.score import Metric, Mode
 
 if TYPE_CHECKING:
     from vqagen.analysis.report import Analysis
@@ -79,7 +79,8 @@ def report(
     analysis: Annotated[bool, Option(help="Run vqagen analyze, for its charts.")] = True,
     sample: Annotated[int, Option(min=2, max=50_000, help="Rows for the analysis.")] = 1000,
     seed: Seed = 0,
-    mode: Mode = "official",
+    metric: Metric = None,
+    mode: Mode = None,
     assignments: Assignments = None,
     allow_incomplete: AllowIncomplete = False,
 ) -> None:
@@ -93,7 +94,7 @@ def report(
     check_target(out)
     corpus = Built(dataset, split, allow_incomplete)
     reading = Reading(keys=KeyChoice(id_key, answer_key))
-    scored = score(corpus, [predictions], mode, None, reading) if predictions else None  # type: ignore[arg-type]
+    scored = score(corpus, [predictions], mode, None, reading, metric) if predictions else None
     write_report(corpus, out, _analysis(corpus, assignments, sample, seed, []) if analysis else None, scored, seed)
     print(out.absolute())
 

@@ -15,7 +15,7 @@ _SHIFTS = "Names or families, separated by commas; all (the default) or none."
 
 
 def build(
-    source: Annotated[str, Option(help="vqa_v2, sample, table, hf, gqa, clevr, vizwiz ... See docs/sources.md.")],
+    source: Annotated[str, Option(help="vqa_v2, sample, table, hf, vlmevalkit, docvqa ... See docs/sources.md.")],
     data: Annotated[
         str | None, Option(help="The source's folder, file or URL. Without it, vqa_v2 is downloaded.")
     ] = None,
@@ -101,6 +101,10 @@ def _summary(manifest: "Manifest", out: str, seconds: float) -> list[str]:
         f"{out}: {counts['rows']:,} rows ({splits}) from {counts['questions']:,} questions on {counts['photos']:,} "
         f"photos, {decimal(counts['bytes'])}, in {seconds:.0f} s."
     ]
+    options = f" {counts['with_options']:,} questions have options." if counts.get("with_options") else ""
+    lines.append(f"Metric: {manifest['source'].get('metric', 'vqa')}.{options}")
+    if too_long := counts.get("not_rewritten"):
+        lines.append(f"Questions that are too long to rewrite: {too_long:,}.")
     if acceptance:
         lines += _rewrite_lines(manifest)
         if unshifted := counts["question_shifts"].get("none"):

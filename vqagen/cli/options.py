@@ -29,6 +29,9 @@ TableFormat = Annotated[str, typer.Option("--format", help="terminal, markdown, 
 SkipRisky = Annotated[bool, typer.Option("--skip-risky", help="Leave out the rows that have an answer_risk.")]
 AnswerKey = Annotated[str | None, typer.Option(help="The key that holds the prediction, where a file has several.")]
 IdKey = Annotated[str | None, typer.Option(help="The key that holds the row's id, where a file has several.")]
+Circular = Annotated[
+    bool, typer.Option("--circular", help="Each rotation of a question's options, not just the first.")
+]
 AllowIncomplete = Annotated[bool, typer.Option("--allow-incomplete", help="Use the finished part of a build.")]
 
 

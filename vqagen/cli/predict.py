@@ -10,6 +10,7 @@ from vqagen.cli.options import (
     AllowIncomplete,
     AsJson,
     Assignments,
+    Circular,
     Data,
     Source,
     Split,
@@ -18,10 +19,10 @@ from vqagen.cli.options import (
 )
 from vqagen.core.errors import InputError
 from vqagen.core.paths import is_trained_model
-from vqagen.models.prompts import MAX_ANSWER_TOKENS
+from vqagen.models.replies import MAX_ANSWER_TOKENS
 
 _MODEL = "A Hugging Face name or folder, a folder from vqagen train, FILE.py:FUNCTION, or the model at --llm-url."
-_INSTRUCTION = "Follows each question, for generative models. Default: a request for a short answer; for BLIP, none."
+_INSTRUCTION = "Follows each question, for generative models. Default: the usual one of its kind; for BLIP, none."
 _ALLOW_CUT = "Take a reply that reaches --max-tokens as far as it goes. Otherwise its row is unanswered."
 
 log = logging.getLogger("vqagen")
@@ -37,6 +38,7 @@ def predict(
     data: Data = None,
     sample: Annotated[int | None, Option(help="Only this many questions, with all their rows.")] = None,
     seed: Annotated[int, Option(help="Chooses the sample.")] = 0,
+    circular: Circular = False,
     batch_size: Annotated[int, Option(min=1)] = 16,
     instruction: Annotated[str | None, Option(help=_INSTRUCTION)] = None,
     max_tokens: Annotated[int | None, Option(min=1, help=f"For a reply. Default: {MAX_ANSWER_TOKENS}.")] = None,
@@ -82,7 +84,7 @@ def predict(
             log.warning("--max-tokens does nothing for a %s model.", opened.description["kind"])
         batch_size = max(batch_size, 8 * recipe.llm.concurrency) if recipe.llm.url else batch_size
         counts = predicting.predict(
-            predicting.PredictRequest(corpus, chosen, sample, seed, batch_size), opened, out, overwrite
+            predicting.PredictRequest(corpus, chosen, sample, seed, batch_size, circular), opened, out, overwrite
         )
     line = (
         f"{out}: {counts['written']:,} new predictions for {counts['rows']:,} rows, from {counts['asked']:,} askings."

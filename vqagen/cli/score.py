@@ -23,7 +23,9 @@ from vqagen.cli.options import (
 )
 from vqagen.core.errors import InputError, unknown
 
-Mode = Annotated[str, Option(help="official, or lmms-eval, which always normalises answers.")]
+_MODE = "For the vqa metric: official, or lmms-eval, which always normalises answers. Default: the dataset's."
+Mode = Annotated[str | None, Option(help=_MODE)]
+Metric = Annotated[str | None, Option(help="vqa, exact, choice, anls, relaxed or pope. Default: the dataset's.")]
 _PATHS = "The dataset, then one or more files of predictions. With --source, only the files."
 _ONLY_ANSWERED = "Score only the questions that have a prediction for every row. Otherwise a missing one scores 0."
 
@@ -33,7 +35,8 @@ def score(
     source: Source = None,
     data: Data = None,
     split: Split = None,
-    mode: Mode = "official",
+    metric: Metric = None,
+    mode: Mode = None,
     baseline: Annotated[Path | None, Option(help="Another model's predictions, for the mean corruption error.")] = None,
     view: Annotated[str, Option(help="The view of predictions that name none.")] = "clean",
     answer_key: AnswerKey = None,
@@ -68,7 +71,7 @@ def score(
     elif image_shifts or question_shifts:
         raise InputError("A source has no shifts to choose among. Give a built dataset in place of --source.")
     reading = scoring.Reading(view, KeyChoice(id_key, answer_key), wanted, only_answered)
-    report = scoring.score(corpus, list(map(Path, files)), mode, baseline, reading).report  # type: ignore[arg-type]
+    report = scoring.score(corpus, list(map(Path, files)), mode, baseline, reading, metric).report
     tables = score_tables(report, detailed or table_format != "terminal")
     print(json.dumps(report, indent=1) if as_json else render(tables, table_format).rstrip("\n"))
     for each in (report, *report["others"]):

@@ -89,20 +89,20 @@ def experiment(
     ] = None,
     sample: Annotated[int | None, Option(help="Test on only this many questions of each set.")] = None,
     init: Init = None,
-    mode: Mode = "official",
+    mode: Mode = None,
     assignments: Assignments = None,
     table_format: TableFormat = "terminal",
     as_json: AsJson = False,
 ) -> None:
     """Run one of the papers' experiments, over several seeds."""
     values = _values(assignments, model=model, method=method, steps=steps, init=init)
-    from vqagen.core.accuracy import MODES
+    from vqagen.core.metrics.accuracy import MODES
     from vqagen.core.settings import as_list
     from vqagen.core.tables import check_format, render
     from vqagen.training.experiments import experiment_tables, run_experiment
 
     check_format(table_format)
-    if mode not in MODES:
+    if mode and mode not in MODES:
         raise unknown("mode", mode, MODES)
     if not as_list(seeds) or not all(map(str.isdecimal, as_list(seeds))):
         raise InputError(f"--seeds takes whole numbers, such as 0,1,2; not {seeds!r}.")

@@ -6,7 +6,7 @@ NONE = "none"
 
 
 class Location(NamedTuple):
-    """A file at an fsspec URL, or a member of the zip archive or Arrow file there."""
+    """A file at an fsspec URL, or a member of the zip archive, Arrow file or TSV there."""
 
     url: str
     member: str | None
@@ -45,6 +45,8 @@ class Question(NamedTuple):
     metadata: str | None = None
     choices: list[str] | None = None
     context: str | None = None
+    has_small_text: bool = False
+    """Whether it is about a document, a chart or the like."""
 
 
 class Photo(NamedTuple):

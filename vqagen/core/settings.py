@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from vqagen.core.metrics.keys import Metric
 from vqagen.core.toml_files import flatten
 
 DEFAULT_LLM = "gpt-6-luna"
@@ -63,6 +64,8 @@ class ColumnSettings(Settings):
     split: str | None = None
     answer_type: str | None = None
     question_type: str | None = None
+    choices: str | None = None
+    context: str | None = None
 
 
 class SourceSettings(Settings):
@@ -73,6 +76,10 @@ class SourceSettings(Settings):
     encoding: str | None = None
     answer_separator: str | None = Field(default=None, min_length=1)
     columns: ColumnSettings = ColumnSettings()
+    answer_as: Literal["letter", "index", "index_from_1", "text"] | None = None
+    metric: Metric | None = None
+    content: Literal["photos", "documents"] | None = None
+    preset: str | None = None
 
 
 class CorruptionSettings(Settings):
@@ -226,4 +233,5 @@ def decisive_settings(recipe: Recipe) -> dict[str, Any]:
     """Those that a resumed build must keep."""
     everything = flatten(recipe.model_dump(mode="json"))
     decisive = {key: value for key, value in everything if not key.startswith(_OPERATIONAL + _BY_CONTENT)}
-    return decisive | {"source.labelled": recipe.source.labelled}
+    of_the_source = recipe.source.model_dump(include={"labelled", "metric", "content"})
+    return decisive | {f"source.{name}": value for name, value in of_the_source.items()}

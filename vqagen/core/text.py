@@ -3,7 +3,8 @@
 import re
 import unicodedata
 
-MAX_QUESTION_CHARACTERS = 500
+MAX_QUESTION_CHARACTERS = 8000
+MAX_REWRITTEN_CHARACTERS = 500
 
 _PUNCTUATION = str.maketrans({"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "`": "'"})
 _LOOP = re.compile(r"\b(\w+) \1 \1\b|\b(\w+ \w+) \2 \2\b|\b(\w+(?: \w+){2,7}) \3\b")
@@ -29,9 +30,13 @@ def is_unicode(text: str) -> bool:
     return not re.search(r"[\ud800-\udfff]", text)
 
 
-def question_defect(text: str) -> str | None:
-    if len(text) > MAX_QUESTION_CHARACTERS:
-        return f"the question is longer than the limit of {MAX_QUESTION_CHARACTERS} characters"
+def can_be_rewritten(text: str) -> bool:
+    return len(text) <= MAX_REWRITTEN_CHARACTERS
+
+
+def question_defect(text: str, most_characters: int) -> str | None:
+    if len(text) > most_characters:
+        return f"the question is longer than the limit of {most_characters:,} characters"
     if not is_unicode(text):
         return "the question is not valid Unicode"
     return None if words(text) else "the question is empty"

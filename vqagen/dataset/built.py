@@ -11,7 +11,7 @@ from vqagen.core.errors import InputError, unknown
 from vqagen.core.hashing import digest
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.folder import Dataset, open_dataset, receipt_file, shard_file, split_of
-from vqagen.dataset.manifest import Receipt
+from vqagen.dataset.manifest import Receipt, scoring_of
 from vqagen.dataset.schema import TEXT_COLUMNS, VIEWS, Row
 from vqagen.dataset.views import image_column, view_of
 
@@ -30,6 +30,7 @@ class Built(Corpus):
         self._url = dataset.url
         self.name = os.path.basename(dataset.root)
         self.source_name = self.manifest["source"]["name"]
+        self.scoring = scoring_of(self.manifest)
         self.planned_parts = list(self.manifest["planned_shards"])
         finished = dataset.finished_shards(self.manifest)
         wanted = [shard for shard in self.planned_parts if split in (None, split_of(shard))]

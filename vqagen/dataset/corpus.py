@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import derive_seed
+from vqagen.core.metrics.keys import Scoring
 from vqagen.dataset.folder import split_of
 from vqagen.dataset.row_filter import RowFilter
 from vqagen.dataset.schema import TEXT_COLUMNS, Row
@@ -23,6 +24,7 @@ _EVERY_ROW = RowFilter()
 class Corpus(ABC):
     name: str
     source_name: str
+    scoring: Scoring
     views: tuple[str, ...]
     """Those that have rows."""
     parts: list[str]
@@ -83,6 +85,11 @@ class Corpus(ABC):
     def splits(self) -> list[str]:
         return list(dict.fromkeys(map(split_of, self.parts)))
 
+    @property
+    def has_options(self) -> bool:
+        tables = (self.rows(part, "clean", ["choices"]) for part in self.parts)
+        return any(table["choices"].null_count < len(table) for table in tables)
+
     def question_ids(self, splits: list[str] | None = None) -> Iterator[str]:
         for part in self.parts:
             if splits is None or split_of(part) in splits:
@@ -116,6 +123,7 @@ class Subset(Corpus):
         self.parts = [part for part in whole.parts if split in (None, split_of(part))]
         self.planned_parts, self.checksums = whole.planned_parts, whole.checksums
         self.views, self.selection = whole.views, (*whole.selection, wanted)
+        self.scoring = whole.scoring
 
     def rows(self, part: str, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table:
         rows = self._whole.rows(part, view, columns)

@@ -3,6 +3,8 @@
 from typing import Any, NotRequired, TypedDict
 
 from vqagen.checks.strength import StrengthReport
+from vqagen.core.metrics.accuracy import Mode
+from vqagen.core.metrics.keys import Metric, Scoring
 from vqagen.core.records import Rewrite, Skipped
 
 
@@ -58,11 +60,17 @@ class Receipt(ShardEntry):
     strength: NotRequired[dict[str, dict[str, dict[str, Any]]]]
     """By family and shift, the fields of a `Tally`."""
     relabelled: NotRequired[int]
+    with_options: NotRequired[int]
+    not_rewritten: NotRequired[int]
 
 
 class SourceCredit(TypedDict):
     name: str
     credit: str
+    # A build without these read its source as the first release did, with no options or context.
+    metric: NotRequired[Metric]
+    mode: NotRequired[Mode]
+    circular: NotRequired[bool]
 
 
 class ChosenShifts(TypedDict):
@@ -94,6 +102,10 @@ class Counts(TypedDict):
     question_shifts: dict[str, int]
     answer_risks: dict[str, int]
     relabelled: NotRequired[int]
+    with_options: NotRequired[int]
+    """Questions, not rows."""
+    not_rewritten: NotRequired[int]
+    """Questions that are too long to be."""
 
 
 class Acceptance(TypedDict):
@@ -144,6 +156,17 @@ class Manifest(Setup):
     devices: NotRequired[dict[str, list[Placement]]]
     llm: NotRequired[LLMUsage | None]
     shards: NotRequired[dict[str, ShardEntry]]
+
+
+def read_as_first_release(manifest: Manifest) -> bool:
+    return "metric" not in manifest["source"]
+
+
+def scoring_of(manifest: Manifest) -> Scoring:
+    source = manifest["source"]
+    return (
+        Scoring() if read_as_first_release(manifest) else Scoring(source["metric"], source["mode"], source["circular"])
+    )
 
 
 def skipped_item(item: Skipped) -> SkippedItem:

@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 import pyarrow as pa
 
+from vqagen.core.metrics.posing import posed, rotated
+
 # `datasets` decodes images only if the column has exactly this type and the schema names its feature.
 IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 IMAGE_COLUMNS = ("image", "source_image")
@@ -53,9 +55,16 @@ SHIFT_COLUMNS = [
 ADDED_IN_VERSION_2 = ("source_answer", "source_answers", "choices", "context", "relabelled_by")
 # A question shift may add these to a row's metadata.
 PIVOT_KEY, MADE_FROM_KEY = "translation_pivot", "made_from_questions"
+NOT_REWRITTEN_KEY = "not_rewritten"
+POSED_COLUMNS = ["question", "choices", "context"]
 
 Row = dict[str, Any]
 """By column. An image is the bytes of its file."""
+
+
+def posed_row(row: Row, rotation: int = 0) -> str:
+    """The text that a model is given, from the row's `POSED_COLUMNS`."""
+    return posed(row["question"], row["choices"] and rotated(row["choices"], rotation), row["context"])
 
 
 def schema_of(format_version: int) -> pa.Schema:

@@ -15,7 +15,7 @@ from vqagen.core.settings import SourceSettings
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.schema import SCHEMA, TEXT_COLUMNS, Row
 from vqagen.sources import open_source
-from vqagen.sources.base import Source, record_defect
+from vqagen.sources.base import Source
 from vqagen.sources.photos import photo_digests, read_photo
 
 _PHOTOS_PER_PART = 1000
@@ -32,6 +32,7 @@ class Unshifted(Corpus):
         if source.pending_download:
             raise InputError(f"{name} is not on this machine. Give --data its folder, or let vqagen build download it.")
         self.name = self.source_name = name
+        self.scoring = source.scoring
         self._photos: dict[str, list[Photo]] = {}
         for each in source.splits:
             photos = _usable_photos(source, each, needs_photos)
@@ -90,7 +91,7 @@ def _usable_photos(source: Source, split: str, needs_photos: bool) -> list[Photo
     photos, skipped = source.read(split)
     for photo in photos:
         for question in list(photo.questions):
-            if defect := record_defect(photo, question):
+            if defect := source.defect(photo, question):
                 photo.questions.remove(question)
                 log.warning("Leaving out question %a: %s.", question.question_id, defect)
     absent = [photo.file_name for photo in photos if photo.questions and not photo.location]

@@ -36,6 +36,7 @@ class Pair(NamedTuple):
 class RowName(NamedTuple):
     view: str
     id: str
+    rotation: int = 0
 
 
 class _Unanswered(NamedTuple):
@@ -90,6 +91,7 @@ class Asker:
 
     def record(self, row: RowName, answer: Answer) -> None:
         line: dict[str, Any] = {"id": row.id, "view": row.view, "answer": answer.text}
+        line |= {"rotation": row.rotation} if row.rotation else {}
         line |= {name: getattr(answer, name) for name in ("raw", "cut", "error") if getattr(answer, name)}
         self._held.append(json.dumps(line) + "\n")
         outcome = "answered" if not answer.error else "cut" if answer.cut else "unanswered"

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vqagen.core.accuracy import Mode, answer_key, normalized
 from vqagen.core.errors import InputError
+from vqagen.core.metrics.accuracy import Mode, answer_key, normalized
 from vqagen.evaluation.exam import Exam
 from vqagen.evaluation.intervals import percent
 from vqagen.evaluation.marking import Paper

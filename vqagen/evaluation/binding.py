@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from vqagen.core.errors import InputError
 from vqagen.core.same_run import changed_contents, refuse_changes
 from vqagen.dataset.corpus import Corpus
+from vqagen.dataset.exports.stream import short_signature
 from vqagen.evaluation.pairing import Pairing
 from vqagen.evaluation.predictions import Predictions
 from vqagen.evaluation.provenance import Provenance, Questions, provenance_path, questions_of, was_edited
@@ -44,9 +45,13 @@ class Binder:
         self._splits: list[str] = questions["split"].to_pylist()
 
     def bind(self, file: Predictions, provenance: Provenance | None) -> Binding:
+        if self._has_shifted_rows(file) and self._corpus.signature and file.builds - {short_signature(self._corpus)}:
+            raise InputError(
+                f"{file.name} is for an export of another build, whose ids name other rows. Score it on that."
+            )
         if provenance is None:
             binding = Binding(self._by_id(file, file.splits), np.zeros(len(self._ids), bool))
-            if file.names_views and self._has_positions_as_ids:
+            if file.names_views and self._has_positions_as_ids and file.builds != {short_signature(self._corpus)}:
                 binding.doubt = (
                     f"its ids are positions in a table, and {provenance_path(file.path).name} is not beside it"
                 )

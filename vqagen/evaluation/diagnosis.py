@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqagen.core.accuracy import normalized
 from vqagen.core.errors import InputError
+from vqagen.core.metrics.accuracy import normalized
+from vqagen.core.metrics.keys import OPEN, UNREADABLE
 from vqagen.evaluation.exam import EXAMPLES, Exam, Script
-from vqagen.evaluation.marking import Paper
+from vqagen.evaluation.marking import Marks, Paper
+from vqagen.evaluation.matching import Sheet
 from vqagen.evaluation.report import AnswerFault, FileFault
 from vqagen.evaluation.rows import MISSING
 from vqagen.evaluation.texts import in_python, meanings_of, words_of
@@ -26,6 +28,7 @@ ANSWER_FAULTS = {
     "unanswered": "rows are unanswered, and score 0",
     "cut": "replies were cut at predict's --max-tokens",
     "empty": "answers are empty",
+    "unreadable": "replies choose no single option (or for pope, say neither yes nor no), and score 0",
     "echoed": "answers repeat the question, and score 0",
     "wordy": "answers are wordy, and score 0, since only the bare answer counts (see predict's --instruction)",
     "number_format": "answers are the label's number written in another way, and score 0 (pandas writes 2 as 2.0)",
@@ -58,7 +61,7 @@ class Diagnosis:
         self.counts_by_view: dict[str, dict[str, int]] = {}
         for view in script.sheets:
             self._refuse_labels_as_answers(view)
-            self.counts_by_view[view] = {kind: self._note(kind, view, flags) for kind, flags in self._flags(view)}
+            self.counts_by_view[view] = self._count(view)
 
     @property
     def file_faults(self) -> dict[str, FileFault]:
@@ -89,8 +92,18 @@ class Diagnosis:
         if not any(self._faults[kind].count for kind in ANSWER_FAULTS):
             yield from self._no_answer_is_right()
 
-    def _flags(self, view: str) -> Iterator[tuple[str, np.ndarray]]:
-        sheet, marks, replies = self._script.sheets[view], self._paper.marks[view], self._script.replies
+    def _count(self, view: str) -> dict[str, int]:
+        """A row counts once for a kind of fault, however many of its rotations have it."""
+        counted: dict[str, np.ndarray] = {}
+        for sheet, (marks, is_asked) in zip(self._script.sheets[view], self._paper.rotations[view], strict=True):
+            for kind, flags in self._flags(view, sheet, marks):
+                new = np.setdiff1d(np.flatnonzero(flags & is_asked), counted.get(kind, []), assume_unique=True)
+                self._note(kind, view, sheet, new)
+                counted[kind] = np.concatenate([counted[kind], new]) if kind in counted else new
+        return {kind: len(rows) for kind, rows in counted.items()}
+
+    def _flags(self, view: str, sheet: Sheet, marks: Marks) -> Iterator[tuple[str, np.ndarray]]:
+        replies = self._script.replies
         question, label = self._exam.rows[view].question, self._label_of[view]
         has_line = sheet.reply != MISSING
         yield "missing", ~has_line & ~sheet.is_conflicting
@@ -101,7 +114,8 @@ class Diagnosis:
         yield "cut", is_cut
         is_whole, words = (marks.answer != MISSING) & ~is_cut, self._paper.words[marks.answer]
         yield "empty", is_whole & (words == 0)
-        is_wrong = is_whole & (words > 0) & (marks.score == 0)
+        yield "unreadable", is_whole & (words > 0) & (marks.option == UNREADABLE)
+        is_wrong = is_whole & (words > 0) & (marks.score == 0) & (marks.option == OPEN)
         is_echo = is_wrong & (self._paper.meanings[marks.answer] == self._question_meanings[question])
         yield "echoed", is_echo
         yield "wordy", self._wordy(is_wrong & ~is_echo, words, label, marks.answer)
@@ -109,7 +123,7 @@ class Diagnosis:
 
     @cached_property
     def _question_meanings(self) -> np.ndarray:
-        return meanings_of(self._exam.questions["question"].fill_null(""))
+        return meanings_of(self._exam.questions["question"].fill_null(""), self._paper.metric)
 
     @cached_property
     def _reply_numbers(self) -> np.ndarray:
@@ -125,16 +139,15 @@ class Diagnosis:
         is_wordy[at] = np.fromiter((f" {normalized(top)} " in f" {normalized(text)} " for top, text in pairs), bool)
         return is_wordy
 
-    def _note(self, kind: str, view: str, flags: np.ndarray) -> int:
-        fault, at = self._faults[kind], np.flatnonzero(flags)
+    def _note(self, kind: str, view: str, sheet: Sheet, at: np.ndarray) -> None:
+        fault = self._faults[kind]
         fault.count += len(at)
         fault.ids += [f"{view} {self._exam.rows[view].ids[int(row)]}" for row in at[: EXAMPLES - len(fault.ids)]]
         if len(at) and kind in ANSWER_FAULTS:
-            fault.example = fault.example or self._shown(view, at[0])
-        return len(at)
+            fault.example = fault.example or self._shown(view, at[0], int(sheet.reply[at[0]]))
 
-    def _shown(self, view: str, row: int) -> str:
-        replies, reply = self._script.replies, int(self._script.sheets[view].reply[row])
+    def _shown(self, view: str, row: int, reply: int) -> str:
+        replies = self._script.replies
         label = self._labels[int(self._label_of[view][row])].as_py()
         return replies.errors[reply].as_py() or f"{replies.text(reply)[:120]!r}, where the label is {label[:120]!r}"
 
@@ -143,12 +156,13 @@ class Diagnosis:
             answered = np.flatnonzero(marks.answer != MISSING)
             if len(answered) and not marks.score.any():
                 row_id = self._exam.rows[view].ids[int(answered[0])]
-                yield f"no answer of the {view} view is right. For {row_id} it is {self._shown(view, answered[0])}"
+                shown = self._shown(view, answered[0], int(marks.answer[answered[0]]))
+                yield f"no answer of the {view} view is right. For {row_id} it is {shown}"
 
     def _filters_that_fit(self) -> str:
         """The flags that would leave out just the shifts, or the risky rows, of which none is predicted."""
         views = [view for view in self._script.sheets if view != "clean"]
-        given = {view: self._script.sheets[view].reply != MISSING for view in views}
+        given = {view: self._script.sheets[view][0].reply != MISSING for view in views}
         flags = []
         for side in ("image", "question"):
             present, predicted = set(), set()
@@ -167,11 +181,12 @@ class Diagnosis:
         """Any key at all could hold the prediction. It matters only if `answer` turns out to hold the labels."""
         if not self._script.unexplained_keys:
             return
-        answer = self._paper.marks[view].answer
+        answer, score, _ = self._paper.marks[view]
         at = np.flatnonzero(answer != MISSING)
         labels = self._labels.take(self._label_of[view][at]).cast(pa.large_string())
-        same = pc.equal(self._script.replies.texts.take(answer[at]), labels)
-        if len(at) and same.true_count >= _SHARE_THAT_LOOKS_LIKE_LABELS * len(at):
+        same = np.asarray(pc.equal(self._script.replies.texts.take(answer[at]), labels))
+        is_right_letter = self._exam.has_options[self._exam.rows[view].question[at]] & (score[at] == 1)
+        if len(at) and (same | is_right_letter).sum() >= _SHARE_THAT_LOOKS_LIKE_LABELS * len(at):
             keys = " or ".join(["answer", *self._script.unexplained_keys])
             raise InputError(
                 f"In {self._script.name}, 'answer' matches the dataset's labels, so the prediction may be under "

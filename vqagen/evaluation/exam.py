@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqagen.core.accuracy import AnswerKey, Mode, answer_key
 from vqagen.core.errors import InputError
-from vqagen.core.records import Label
+from vqagen.core.metrics.accuracy import AnswerKey, Mode
+from vqagen.core.metrics.keys import Key, Scoring, VotesKey, key_for
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.row_filter import RowFilter
 from vqagen.evaluation.binding import Binder, Binding
 from vqagen.evaluation.matching import Sheet, fill_sheet, find_rows
 from vqagen.evaluation.predictions import Predictions, Replies
 from vqagen.evaluation.provenance import Provenance
-from vqagen.evaluation.rows import MISSING, Category, ExamRows, RowReader
+from vqagen.evaluation.rows import MISSING, Category, ExamRows, NewLabel, RowReader, rotation_counts
 
 EXAMPLES = 5
 
@@ -32,7 +32,9 @@ class Script:
     unexplained_keys: list[str]
     warnings: list[str]
     doubt: str | None
-    sheets: dict[str, Sheet] = field(default_factory=dict)
+    is_circular: bool
+    sheets: dict[str, list[Sheet]] = field(default_factory=dict)
+    """By view, then by rotation."""
     unknown_count: int = 0
     unknown_ids: list[str] = field(default_factory=list)
 
@@ -40,10 +42,11 @@ class Script:
 @dataclass
 class Exam:
     corpus: Corpus
+    scoring: Scoring
     splits: list[str]
     questions: pa.Table
     """Those that have an answer."""
-    new_labels: list[Label]
+    new_labels: list[NewLabel]
     """Those of the rows whose label a shift has changed."""
     rows: dict[str, ExamRows]
     unlabelled: int
@@ -69,35 +72,55 @@ class Exam:
         new = pa.array([label.answer for label in self.new_labels], pa.string())
         return pa.concat_arrays([*self.questions["answer"].chunks, new])
 
-    def keys(self, mode: Mode) -> list[AnswerKey]:
-        return self._question_keys(mode) + [answer_key(label.answers, mode, label.answer) for label in self.new_labels]
+    @cached_property
+    def has_options(self) -> np.ndarray:
+        return pc.is_valid(self.questions["choices"]).to_numpy()
 
-    def _question_keys(self, mode: Mode) -> list[AnswerKey]:
-        if self.corpus.source_name.startswith("vqa_lol"):
-            return [AnswerKey(notes["scores"], None if mode == "official" else mode) for notes in self.metadata]
-        batches = self.questions.select(["answers", "answer"]).to_batches(10_000)
-        return [answer_key(row["answers"], mode, row["answer"]) for batch in batches for row in batch.to_pylist()]
+    @cached_property
+    def rotation_counts(self) -> np.ndarray:
+        return rotation_counts(self.questions["choices"])
+
+    def keys(self, mode: Mode) -> list[Key]:
+        scoring = self.scoring._replace(mode=mode)
+        return self._question_keys(scoring) + [key_for(scoring, *label) for label in self.new_labels]
+
+    def _question_keys(self, scoring: Scoring) -> list[Key]:
+        if self.corpus.source_name.startswith("vqa_lol") and scoring.metric == "vqa":
+            normalizing = None if scoring.mode == "official" else scoring.mode
+            return [VotesKey(AnswerKey(notes["scores"], normalizing)) for notes in self.metadata]
+        batches = self.questions.select(["answer", "answers", "choices"]).to_batches(10_000)
+        return [key_for(scoring, **row) for batch in batches for row in batch.to_pylist()]
 
 
 class _Sitting:
     """One file, while the splits are read."""
 
-    def __init__(self, file: Predictions, binding: Binding) -> None:
-        self.file, self.binding = file, binding
-        self.pieces: dict[str, list[Sheet]] = {view: [] for view in file.views}
+    def __init__(self, file: Predictions, binding: Binding, is_circular: bool, counts: np.ndarray) -> None:
+        """`counts` has the number of rotations of each question."""
+        self.file, self.binding, self._is_circular, self._counts = file, binding, is_circular, counts
+        self.pieces: dict[str, list[list[Sheet]]] = {view: [] for view in file.views}
         self.is_placed = {view: np.zeros(len(given.replies), bool) for view, given in file.views.items()}
 
-    def match(self, view: str, rows: ExamRows, exported_ids: np.ndarray) -> Sheet:
+    def match(self, view: str, rows: ExamRows, exported_ids: np.ndarray) -> list[Sheet]:
         given, replies = self.file.views[view], self.file.replies
         row_ids = pa.chunked_array([self.binding.ids.take(rows.question)]) if view == "clean" else rows.ids
         found = find_rows(given, row_ids, exported_ids)
+        by_rotation = [found]
+        if self._is_circular:
+            at = np.flatnonzero(found != MISSING)
+            found[at[given.rotations[at] >= self._counts[rows.question[found[at]]]]] = MISSING
+            by_rotation = [np.where(given.rotations == each, found, MISSING) for each in range(self._counts.max())]
         self.is_placed[view] |= found != MISSING
-        return fill_sheet(given, found, len(rows.question), replies.texts, replies.failed)
+        return [fill_sheet(given, each, len(rows.question), replies.texts, replies.failed) for each in by_rotation]
 
     def script(self) -> Script:
-        file = self.file
-        script = Script(file.name, file.replies, file.unexplained_keys, self.binding.warnings, self.binding.doubt)
-        script.sheets = {view: Sheet.joined(pieces) for view, pieces in self.pieces.items() if pieces}
+        file, binding = self.file, self.binding
+        script = Script(
+            file.name, file.replies, file.unexplained_keys, binding.warnings, binding.doubt, self._is_circular
+        )
+        for view, pieces in self.pieces.items():
+            if pieces:
+                script.sheets[view] = [Sheet.joined(list(splits)) for splits in zip(*pieces, strict=True)]
         for view, is_placed in self.is_placed.items():
             strays = np.flatnonzero(~is_placed)
             script.unknown_count += len(strays)
@@ -111,9 +134,11 @@ def set_exam(
     provenances: list[Provenance | None],
     wanted: RowFilter,
     only_answered: bool,
+    scoring: Scoring,
 ) -> tuple[Exam, list[Script]]:
     reader = RowReader(corpus, wanted)
-    sittings = _bound(corpus, reader.questions, files, provenances)
+    counts = rotation_counts(reader.questions["choices"])
+    sittings = _bound(corpus, reader.questions, counts, files, provenances)
     in_sample = _common_sample([each.binding for each in sittings], len(reader.questions))
     splits, rows, is_wanted = _read_answered_splits(corpus, reader, sittings)
     scripts = [sitting.script() for sitting in sittings]
@@ -121,7 +146,7 @@ def set_exam(
     in_scope = in_sample & pc.is_in(reader.questions["split"], pa.array(splits)).to_numpy()
     is_labelled = pc.is_valid(reader.questions["answers"]).to_numpy()
     if only_answered:
-        in_scope &= _fully_answered(scripts, rows, is_wanted, len(in_scope))
+        in_scope &= _fully_answered(scripts, rows, is_wanted, counts)
     else:
         for sitting in sittings:
             _refuse_unasked(sitting, reader.questions, in_scope & is_labelled)
@@ -131,24 +156,40 @@ def set_exam(
         raise InputError(f"No question of {', '.join(splits)} {cause}, so there is nothing to score.")
 
     sample = next((each.sample for each in provenances if each and each.sample), None)
-    exam = Exam(corpus, splits, reader.questions.filter(is_scored), reader.new_labels, {}, unlabelled, sample)
+    exam = Exam(corpus, scoring, splits, reader.questions.filter(is_scored), reader.new_labels, {}, unlabelled, sample)
     for view in list(rows):
         kept = is_wanted[view] & is_scored[rows[view].question]
         if kept.any():
             exam.rows[view] = _with_questions(rows.pop(view).where(kept), is_scored, exam.questions)
         for script in scripts:
-            if (sheet := script.sheets.pop(view, None)) and kept.any():
-                script.sheets[view] = sheet.where(kept)
+            if (sheets := script.sheets.pop(view, None)) and kept.any():
+                script.sheets[view] = [sheet.where(kept) for sheet in sheets]
     if not exam.rows:
         raise InputError("No row that is predicted has the chosen shifts. Choose others, or check --view.")
     return exam, scripts
 
 
 def _bound(
-    corpus: Corpus, questions: pa.Table, files: list[Predictions], provenances: list[Provenance | None]
+    corpus: Corpus,
+    questions: pa.Table,
+    counts: np.ndarray,
+    files: list[Predictions],
+    provenances: list[Provenance | None],
 ) -> list[_Sitting]:
     binder = Binder(corpus, questions)
-    return [_Sitting(file, binder.bind(file, each)) for file, each in zip(files, provenances, strict=True)]
+    circular = [
+        bool(provenance and provenance.circular) or any(given.rotations.any() for given in file.views.values())
+        for file, provenance in zip(files, provenances, strict=True)
+    ]
+    if len(set(circular)) > 1:
+        one, other = files[circular.index(True)], files[circular.index(False)]
+        raise InputError(
+            f"{one.name} is circular and {other.name} is not, so they do not compare. Make both in one way."
+        )
+    return [
+        _Sitting(file, binder.bind(file, each), circular[0], counts)
+        for file, each in zip(files, provenances, strict=True)
+    ]
 
 
 def _common_sample(bindings: list[Binding], questions: int) -> np.ndarray:
@@ -167,16 +208,17 @@ def _read_answered_splits(
     is_wanted: dict[str, list[np.ndarray]] = {view: [] for view in views}
     for split in corpus.splits:
         read = {view: reader.read(split, view) for view in views}
-        sheets = [
+        matched = [
             (sitting, view, sitting.match(view, read[view].rows, read[view].exported_ids))
             for sitting in sittings
             for view in views
             if view in sitting.file.views
         ]
-        if any((sheet.reply != MISSING).any() or sheet.is_conflicting.any() for _, _, sheet in sheets):
+        every_sheet = (sheet for _, _, sheets in matched for sheet in sheets)
+        if any((sheet.reply != MISSING).any() or sheet.is_conflicting.any() for sheet in every_sheet):
             splits.append(split)
-            for sitting, view, sheet in sheets:
-                sitting.pieces[view].append(sheet)
+            for sitting, view, sheets in matched:
+                sitting.pieces[view].append(sheets)
             for view in views:
                 rows[view].append(read[view].rows)
                 is_wanted[view].append(read[view].is_wanted)
@@ -192,13 +234,15 @@ def _read_answered_splits(
 
 
 def _fully_answered(
-    scripts: list[Script], rows: dict[str, ExamRows], is_wanted: dict[str, np.ndarray], questions: int
+    scripts: list[Script], rows: dict[str, ExamRows], is_wanted: dict[str, np.ndarray], counts: np.ndarray
 ) -> np.ndarray:
-    is_whole = np.ones(questions, bool)
+    is_whole = np.ones(len(counts), bool)
     for script in scripts:
-        for view, sheet in script.sheets.items():
-            lacks = np.where(sheet.reply == MISSING, ~sheet.is_conflicting, script.replies.failed[sheet.reply])
-            is_whole[rows[view].question[lacks & is_wanted[view]]] = False
+        for view, sheets in script.sheets.items():
+            question = rows[view].question
+            for rotation, sheet in enumerate(sheets):
+                lacks = np.where(sheet.reply == MISSING, ~sheet.is_conflicting, script.replies.failed[sheet.reply])
+                is_whole[question[lacks & is_wanted[view] & (rotation < counts[question])]] = False
     return is_whole
 
 

@@ -27,7 +27,9 @@ _LIKE_A_PREDICTION = _vocabulary(
     "answer ans prediction predictions pred preds predict predicted text response responses resp resps output outputs "
     "completion generation generated reply result guess hypothesis"
 )
-_ABOUT_THE_RUN = _vocabulary("model name image img question category split view shift family error cut date dataset")
+_ABOUT_THE_RUN = _vocabulary(
+    "model name image img question category split view shift family error cut date dataset rotation vqagen build"
+)
 
 
 class KeyChoice(NamedTuple):

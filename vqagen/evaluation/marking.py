@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from vqagen.core.accuracy import AnswerKey
+from vqagen.core.metrics.keys import OPEN, Key, Mark, Metric
 from vqagen.evaluation.exam import Exam, Script
 from vqagen.evaluation.predictions import Replies
 from vqagen.evaluation.rows import MISSING
@@ -21,6 +21,14 @@ class Marks(NamedTuple):
     answer: np.ndarray
     """Positions in the file's replies. MISSING if there is no prediction, or it records a failure."""
     score: np.ndarray
+    option: np.ndarray
+    """As in a `Mark`."""
+
+
+class Rotation(NamedTuple):
+    marks: Marks
+    is_asked: np.ndarray
+    """False for a row whose question has fewer rotations."""
 
 
 @dataclass
@@ -29,38 +37,74 @@ class Paper:
 
     name: str
     replies: Replies
-    marks: dict[str, Marks]
+    metric: Metric
+    rotations: dict[str, list[Rotation]]
+    """By view. Unless the file is circular, there is one."""
+
+    @cached_property
+    def marks(self) -> dict[str, Marks]:
+        """For each row, those of its first rotation that is wrong, since it is right only if all are."""
+        return {view: _deciding(rotations) for view, rotations in self.rotations.items()}
 
     @cached_property
     def meanings(self) -> np.ndarray:
         """For each reply. MISSING indexes a last entry, which equals no other."""
-        return np.append(meanings_of(self.replies.texts), MISSING)
+        return np.append(meanings_of(self.replies.texts, self.metric), MISSING)
 
     @cached_property
     def words(self) -> np.ndarray:
         return words_of(self.replies.texts)
 
+    def flips(self, view: str, at: np.ndarray, question: np.ndarray) -> np.ndarray:
+        """Whether these rows' answers differ from their questions' clean ones, in any rotation."""
+        flipped = np.zeros(len(at), bool)
+        for shifted, clean in zip(self.rotations[view], self.rotations["clean"], strict=True):
+            differs = self._said(shifted.marks, at) != self._said(clean.marks, question)
+            flipped |= shifted.is_asked[at] & (differs | (shifted.marks.answer[at] == MISSING))
+        return flipped
 
-def mark(exam: Exam, script: Script, keys: list[AnswerKey]) -> Paper:
-    marks = {}
-    for view, sheet in script.sheets.items():
-        answer = np.where(script.replies.failed[sheet.reply], np.int32(MISSING), sheet.reply)
-        marks[view] = Marks(answer, scores(exam.labels_of(view), answer, script.replies.texts, keys))
-    return Paper(script.name, script.replies, marks)
+    def _said(self, marks: Marks, at: np.ndarray) -> np.ndarray:
+        """Equal for "B" and "B. red"."""
+        option = marks.option[at]
+        return np.where(option >= 0, option + 1, self.meanings[marks.answer[at]])
 
 
-def _credit(key: AnswerKey, text: str) -> float:
+def _deciding(rotations: list[Rotation]) -> Marks:
+    deciding = rotations[0].marks
+    for marks, is_asked in rotations[1:]:
+        is_worse = is_asked & (marks.score < deciding.score)
+        deciding = Marks(*(np.where(is_worse, new, old) for new, old in zip(marks, deciding, strict=True)))
+    return deciding
+
+
+def mark(exam: Exam, script: Script, keys: list[Key]) -> Paper:
+    rotations: dict[str, list[Rotation]] = {view: [] for view in script.sheets}
+    for view, sheets in script.sheets.items():
+        counts = exam.rotation_counts[exam.rows[view].question]
+        for rotation, sheet in enumerate(sheets):
+            answer = np.where(script.replies.failed[sheet.reply], np.int32(MISSING), sheet.reply)
+            marks = _marked(exam.labels_of(view), answer, script.replies.texts, keys, rotation)
+            rotations[view].append(Rotation(marks, rotation < counts))
+    return Paper(script.name, script.replies, exam.scoring.metric, rotations)
+
+
+def _best_mark(key: Key, text: str, rotation: int) -> Mark:
     """A table's accents are composed as it is read, and macOS writes them apart."""
-    return key.score(text) or (0.0 if text.isascii() else key.score(unicodedata.normalize("NFC", text)))
+    as_given = key.mark(text, rotation)
+    if as_given.score == 1 or text.isascii():
+        return as_given
+    return max(as_given, key.mark(unicodedata.normalize("NFC", text), rotation))
 
 
-def scores(label: np.ndarray, answer: np.ndarray, texts: pa.Array, keys: list[AnswerKey]) -> np.ndarray:
+def _marked(label: np.ndarray, answer: np.ndarray, texts: pa.Array, keys: list[Key], rotation: int) -> Marks:
     """A question's rows lie together and often share a label and an answer, so each pair is marked once a chunk."""
-    earned = np.zeros(len(answer))
+    marks = Marks(answer, np.zeros(len(answer)), np.full(len(answer), OPEN, np.int8))
     for start in range(0, len(answer), _CHUNK):
         at = start + np.flatnonzero(answer[start : start + _CHUNK] != MISSING)
         pairs, inverse = np.unique(label[at].astype(np.int64) * len(texts) + answer[at], return_inverse=True)
         labels, replies = np.divmod(pairs, len(texts))
         distinct = zip(labels.tolist(), texts.take(replies).to_pylist(), strict=True)
-        earned[at] = np.array([_credit(keys[number], text) for number, text in distinct])[inverse]
-    return earned
+        earned = [_best_mark(keys[number], text, rotation) for number, text in distinct]
+        marks.score[at] = np.array([each.score for each in earned])[inverse]
+        marks.option[at] = np.array([each.option for each in earned])[inverse]
+    return marks

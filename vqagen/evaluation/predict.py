@@ -15,16 +15,17 @@ from filelock import FileLock, Timeout
 
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import file_digest
+from vqagen.core.metrics.posing import usual_instruction
 from vqagen.core.prefetch import one_ahead
 from vqagen.core.progress import track
 from vqagen.dataset.corpus import Corpus, of_questions
-from vqagen.dataset.schema import Row
+from vqagen.dataset.schema import POSED_COLUMNS, Row, posed_row
 from vqagen.evaluation.asking import Asker, Pair, RowName
 from vqagen.evaluation.matching import find_rows
 from vqagen.evaluation.predictions import Predictions, Replies
 from vqagen.evaluation.provenance import Provenance, questions_of, write_provenance
 from vqagen.evaluation.resuming import claim
-from vqagen.evaluation.rows import MISSING
+from vqagen.evaluation.rows import MISSING, rotation_counts
 from vqagen.models.answering.interface import Model
 from vqagen.models.replies import Answer
 
@@ -38,6 +39,7 @@ class PredictRequest(NamedTuple):
     sample: int | None = None
     seed: int = 0
     batch_size: int = 16
+    circular: bool = False
 
 
 class PredictCounts(TypedDict):
@@ -52,14 +54,35 @@ class PredictCounts(TypedDict):
 class _ToAnswer(NamedTuple):
     name: RowName
     row: Row
+    text: str
     earlier_answer: Answer | None
 
 
-class _Work:
-    """The rows of a request, each with the reply that an earlier run gave it."""
+class _Prompts(NamedTuple):
+    """Each is the instruction for a kind of question, or empty."""
 
-    def __init__(self, request: PredictRequest, questions: frozenset[str] | None, earlier: Predictions | None) -> None:
+    open_answer: str
+    option: str
+
+    @classmethod
+    def of(cls, model: Model, metric: str) -> "_Prompts":
+        if model.instruction is not None:
+            return cls(model.instruction, model.instruction)
+        return cls(usual_instruction(metric, has_options=False), usual_instruction(metric, has_options=True))
+
+    def text(self, row: Row, rotation: int = 0) -> str:
+        instruction = self.option if row["choices"] else self.open_answer
+        return "\n".join(filter(None, [posed_row(row, rotation), instruction]))
+
+
+class _Work:
+    """The rows of a request, each with the reply that an earlier run gave it. Each rotation counts as a row."""
+
+    def __init__(
+        self, request: PredictRequest, prompts: _Prompts, questions: frozenset[str] | None, earlier: Predictions | None
+    ) -> None:
         self._corpus, self._questions = request.corpus, questions
+        self._prompts, self._is_circular = prompts, request.circular
         # Clean comes first, since a later view may repeat its pairs.
         self._views = sorted(request.views, key=lambda view: view != "clean")
         self._replies: Replies | None = earlier.replies if earlier else None
@@ -74,14 +97,24 @@ class _Work:
     def _table(self, part: str, view: str, columns: list[str]) -> pa.Table:
         return of_questions(self._corpus.rows(part, view, columns), self._questions)
 
+    def _rotation_counts(self, table: pa.Table) -> np.ndarray:
+        return rotation_counts(table["choices"]) if self._is_circular else np.ones(len(table), np.int8)
+
     def _earlier_replies(self, view: str, earlier: Predictions | None) -> dict[str, np.ndarray]:
-        parts = self._corpus.parts
-        ids = [self._table(part, view, ["id"])["id"].cast(pa.large_string()).combine_chunks() for part in parts]
-        replies = np.full(sum(map(len, ids)), MISSING, np.int32)
-        if earlier and view in earlier.views:
-            found = find_rows(earlier.views[view], pa.chunked_array(ids))
-            replies[found[found != MISSING]] = earlier.views[view].replies[found != MISSING]
-        return dict(zip(parts, np.split(replies, np.cumsum(list(map(len, ids)))[:-1]), strict=True))
+        """By part, with each row's rotations side by side."""
+        ids, counts = [], []
+        for part in self._corpus.parts:
+            table = self._table(part, view, ["id", "choices"] if self._is_circular else ["id"])
+            ids.append(table["id"].cast(pa.large_string()).combine_chunks())
+            counts.append(self._rotation_counts(table))
+        ends = np.cumsum([each.sum(dtype=np.int64) for each in counts])
+        replies = np.full(ends[-1], MISSING, np.int32)
+        if earlier and (given := earlier.views.get(view)):
+            count, found = np.concatenate(counts), find_rows(given, pa.chunked_array(ids))
+            firsts = np.cumsum(count, dtype=np.int64) - count
+            is_asked = (found != MISSING) & (given.rotations < count[found]) if len(count) else found != MISSING
+            replies[firsts[found[is_asked]] + given.rotations[is_asked]] = given.replies[is_asked]
+        return dict(zip(self._corpus.parts, np.split(replies, ends[:-1]), strict=True))
 
     def photos(self, part: str) -> Iterator[list[_ToAnswer]]:
         """Each photo's rows of all views, so that a run which is interrupted has whole questions."""
@@ -100,9 +133,15 @@ class _Work:
             yield list(chain.from_iterable(by_image.values()))
 
     def _rows(self, part: str, view: str) -> Iterator[_ToAnswer]:
-        rows = self._corpus.with_images_or_problems(part, view, self._table(part, view, ["id", "image_id", "question"]))
-        for row, reply in zip(rows, self._earlier[view][part].tolist(), strict=True):
-            yield _ToAnswer(RowName(view, row["id"]), row, self._answer(reply))
+        table = self._table(part, view, ["id", "image_id", *POSED_COLUMNS])
+        rows, replies = (
+            self._corpus.with_images_or_problems(part, view, table),
+            iter(self._earlier[view][part].tolist()),
+        )
+        for row, count in zip(rows, self._rotation_counts(table).tolist(), strict=True):
+            for rotation in range(count):
+                text = self._prompts.text(row, rotation)
+                yield _ToAnswer(RowName(view, row["id"], rotation), row, text, self._answer(next(replies)))
 
     def _answer(self, reply: int) -> Answer | None:
         if reply == MISSING or self._replies is None:
@@ -111,10 +150,10 @@ class _Work:
         return Answer(replies.text(reply), cut=bool(replies.cut[reply]), error=replies.errors[reply].as_py())
 
 
-def _some_pairs(corpus: Corpus, view: str) -> list[Pair]:
+def _some_pairs(corpus: Corpus, view: str, prompts: _Prompts) -> list[Pair]:
     chosen = corpus.sampled_rows(view, _SPOT_CHECKS, seed=0)
     rows = (row for part, table in chosen.items() for row in corpus.with_images(part, view, table))
-    return [Pair(row["image"], row["question"]) for row in rows]
+    return [Pair(row["image"], prompts.text(row)) for row in rows]
 
 
 def _earlier_counts(earlier: Predictions | None) -> Counter[str]:
@@ -125,10 +164,15 @@ def _earlier_counts(earlier: Predictions | None) -> Counter[str]:
     return counts
 
 
-def _provenance(request: PredictRequest, model: Model, questions: frozenset[str] | None) -> Provenance:
-    corpus = request.corpus
+def _provenance(
+    request: PredictRequest, model: Model, prompts: _Prompts, questions: frozenset[str] | None
+) -> Provenance:
+    corpus, description = request.corpus, dict(model.description)
+    if description["kind"] in ("generative", "endpoint"):
+        description |= {"instruction": prompts.open_answer, "option_instruction": prompts.option}
     return Provenance(
-        model=model.description,
+        model=description,
+        circular=request.circular,
         source=corpus.source_name,
         dataset=corpus.signature,
         splits=corpus.splits,
@@ -146,31 +190,35 @@ def _answer_all(work: _Work, asker: Asker) -> None:
             yield from chain.from_iterable(one_ahead(work.photos(part)))
             asker.end_part()
 
-    for name, row, earlier_answer in track(rows(), "predict", work.size(work.pending), "rows"):
+    for name, row, text, earlier_answer in track(rows(), "predict", work.size(work.pending), "rows"):
         if row["image"] is None:
             if earlier_answer is None:
                 asker.record(name, Answer.failed(row["problem"]))
         elif earlier_answer is None:
-            asker.add(name, Pair(row["image"], row["question"]))
+            asker.add(name, Pair(row["image"], text))
         else:
-            asker.remember(Pair(row["image"], row["question"]), earlier_answer)
+            asker.remember(Pair(row["image"], text), earlier_answer)
     asker.finish()
 
 
 def predict(request: PredictRequest, model: Model, path: Path, overwrite: bool = False) -> PredictCounts:
     corpus, questions = request.corpus, request.corpus.sampled_questions(request.sample, request.seed)
+    prompts = _Prompts.of(model, corpus.scoring.metric)
+    if request.circular and not corpus.has_options:
+        raise InputError(f"No question of {corpus.name} has options to rotate. Leave out --circular.")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(f"{path}.lock").acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another vqagen predict is writing to {path}.") from None
     with lock:
-        provenance = _provenance(request, model, questions)
+        provenance = _provenance(request, model, prompts, questions)
         earlier = claim(path, corpus, provenance, overwrite)
-        work, before = _Work(request, questions, earlier), _earlier_counts(earlier)
+        work, before = _Work(request, prompts, questions, earlier), _earlier_counts(earlier)
         del earlier  # Its ids may take a gigabyte.
         with path.open("a", encoding="utf-8") as file:
-            asker = Asker(model, file, request.batch_size, before, partial(_some_pairs, corpus, request.views[0]))
+            some_pairs = partial(_some_pairs, corpus, request.views[0], prompts)
+            asker = Asker(model, file, request.batch_size, before, some_pairs)
             try:
                 _answer_all(work, asker)
                 provenance.sha256 = file_digest(path)

@@ -1,4 +1,4 @@
-"""Reading a file of predictions: ours, or the official result files of VQA, GQA and VizWiz."""
+"""Reading a file of predictions: ours, VLMEvalKit's, or the official result files of VQA, GQA and VizWiz."""
 
 import json
 import math
@@ -15,8 +15,11 @@ import pyarrow as pa
 
 from vqagen.core.errors import InputError
 from vqagen.core.json_files import json_records, number_text
+from vqagen.core.metrics.posing import LETTERS
+from vqagen.dataset.exports.stream import BUILD_KEY
 from vqagen.dataset.schema import VIEWS, integer_id
 from vqagen.evaluation.keys import VIZWIZ_ID_KEY, KeyChoice, Layout, is_like_a_prediction, layout_of, two_keys
+from vqagen.evaluation.kit_results import from_kit, is_from_kit, is_sheet, sheet_records
 from vqagen.models.replies import read_reply
 
 EXPORTED_ID = r"[1-4][0-9]{15}"
@@ -46,6 +49,10 @@ class Given(NamedTuple):
     ids: pa.ChunkedArray
     replies: np.ndarray
     """Positions in the file's `Replies`."""
+    rotations: np.ndarray
+
+    def where(self, kept: np.ndarray) -> "Given":
+        return Given(self.ids.filter(kept), self.replies[kept], self.rotations[kept])
 
 
 @dataclass
@@ -59,6 +66,8 @@ class Predictions:
     names_views: bool
     unexplained_keys: list[str]
     """Beside `answer`, these hold other text, which could be the real prediction."""
+    builds: set[str]
+    """The signatures of those that its lines say they were exported from."""
 
 
 class _Fraction(str):
@@ -100,11 +109,19 @@ def _could_be_another_answer(key: str, value: Any, answer: str) -> bool:
     return isinstance(value, list)
 
 
+def _rotation(value: Any) -> int:
+    text = _as_text(value) or "0"
+    if not text.isdecimal() or int(text) >= len(LETTERS):
+        raise ValueError(f"its rotation is {value!r}, not a whole number from 0 to {len(LETTERS) - 1}")
+    return int(text)
+
+
 class _Column:
     def __init__(self) -> None:
         self.chunks: list[pa.Array] = []
         self.ids: list[str] = []
         self.replies = array("i")
+        self.rotations = array("b")
 
     def pack(self) -> None:
         self.chunks.append(_strings(self.ids))
@@ -112,7 +129,10 @@ class _Column:
 
 
 class _Reader:
-    def __init__(self, choice: KeyChoice, default_view: str, is_question_id: Callable[[str], bool]) -> None:
+    def __init__(
+        self, choice: KeyChoice, default_view: str, is_question_id: Callable[[str], bool], reads_rotations: bool
+    ) -> None:
+        self._reads_rotations = reads_rotations
         self._choice, self._default_view, self._is_question_id = choice, default_view, is_question_id
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._columns = {view: _Column() for view in VIEWS}
@@ -120,6 +140,7 @@ class _Reader:
         self._packed: list[Replies] = []
         self._packed_count = 0
         self._splits: set[str] = set()
+        self._builds: set[str] = set()
         self._unexplained: dict[str, None] = {}
 
     def add(self, record: Any) -> None:
@@ -134,7 +155,10 @@ class _Reader:
             raise ValueError(f"its view is {view!r}, not one of {', '.join(VIEWS)}")
         if type(record.get("split")) is str:
             self._splits.add(record["split"])
+        if type(record.get(BUILD_KEY)) is str:
+            self._builds.add(record[BUILD_KEY])
         column = self._columns[view]
+        column.rotations.append(_rotation(record["rotation"]) if "rotation" in record and self._reads_rotations else 0)
         column.ids.append(row_id)
         column.replies.append(
             self._recent.setdefault(self._reply(record, layout), self._packed_count + len(self._recent))
@@ -211,9 +235,15 @@ class _Reader:
         for view, column in self._columns.items():
             if column.replies:
                 column.pack()
-                views[view] = Given(pa.chunked_array(column.chunks), np.frombuffer(column.replies, np.intc))
+                views[view] = Given(
+                    pa.chunked_array(column.chunks),
+                    np.frombuffer(column.replies, np.intc),
+                    np.frombuffer(column.rotations, np.int8),
+                )
         names_views = any("view" in keys for keys in self._layouts)
-        return Predictions(path, path.stem, views, replies, self._splits, names_views, list(self._unexplained))
+        return Predictions(
+            path, path.stem, views, replies, self._splits, names_views, list(self._unexplained), self._builds
+        )
 
 
 def read_predictions(
@@ -221,11 +251,13 @@ def read_predictions(
     choice: KeyChoice = _NO_CHOICE,
     default_view: str = "clean",
     is_question_id: Callable[[str], bool] = lambda _: False,
+    reads_rotations: bool = True,
 ) -> Predictions:
-    reader = _Reader(choice, default_view, is_question_id)
-    for place, record in json_records(path, parse_float=_Fraction):
+    """Where no question has options, a key called `rotation` is the user's own."""
+    reader = _Reader(choice, default_view, is_question_id, reads_rotations)
+    for place, record in sheet_records(path) if is_sheet(path) else json_records(path, parse_float=_Fraction):
         try:
-            reader.add(record)
+            reader.add(from_kit(record, choice) if is_from_kit(record) else record)
         except ValueError as error:
             raise InputError(f"{path}, {place}: {error}.") from error
     return reader.finish(path)

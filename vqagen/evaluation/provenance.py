@@ -13,6 +13,7 @@ from vqagen.core.hashing import digest
 from vqagen.core.json_files import open_unpacked
 from vqagen.dataset.corpus import Corpus, of_questions
 from vqagen.dataset.folder import split_of
+from vqagen.dataset.schema import POSED_COLUMNS, posed_row
 
 _DIGITS = 12
 _UNKNOWN = "-"
@@ -59,6 +60,7 @@ class Provenance(BaseModel):
     sample: int | None = None
     seed: int = 0
     # The first release recorded none of the rest.
+    circular: bool = False
     model_contents: dict[str, str] = {}
     imported_files: dict[str, str] = {}
     """Digests of the user's modules that a callable turned out to import, by path."""
@@ -101,13 +103,13 @@ def write_provenance(predictions: Path, provenance: Provenance) -> None:
 def questions_of(corpus: Corpus, chosen: Collection[str] | None = None) -> Questions:
     """In the corpus's own order."""
     questions: Questions = {split: {} for split in corpus.splits}
-    columns = ["question_id", "image_id", "question", "answer", "answers"]
+    columns = ["question_id", "image_id", *POSED_COLUMNS, "answer", "answers"]
     for part in corpus.parts:
         rows = of_questions(corpus.rows(part, "clean", columns), chosen).select(columns).to_pylist()
         photos = corpus.photo_digests(part, {row["image_id"] for row in rows})
         for row in rows:
             asked = Asked(
-                words=digest(row["question"]),
+                words=digest(posed_row(row)),
                 photo_name=digest(row["image_id"]),
                 photo=photos.get(row["image_id"], _UNKNOWN),
                 label=digest(row["answer"], row["answers"]) if row["answers"] else _UNKNOWN,

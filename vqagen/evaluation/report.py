@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from typing import Any, NotRequired, TypedDict
 
-from vqagen.core.accuracy import Mode
+from vqagen.core.metrics.accuracy import Mode
+from vqagen.core.metrics.keys import Metric
 
 Figures = dict[str, float | None]
 """By name. Counts are among them."""
@@ -23,6 +24,7 @@ class Group(TypedDict):
     accuracy: Percentage
     without_risk: float | None
     answer_words: float | None
+    pope: NotRequired[Figures]
     # These need predictions for the clean view.
     clean: NotRequired[float]
     flips: NotRequired[float | None]
@@ -47,6 +49,8 @@ class ViewReport(TypedDict):
     without_risk: Percentage | None
     by: dict[str, dict[str, Group]]
     faulty_rows: dict[str, int]
+    unrotated: NotRequired[Percentage]
+    pope: NotRequired[Figures]
     question_types: NotRequired[dict[str, float]]
     shifted: NotRequired[Group | None]
     shifted_without_risk: NotRequired[Group | None]
@@ -91,6 +95,10 @@ class ModelReport(TypedDict):
     name: str
     model: Any
     """What predict recorded of it."""
+    metric: Metric
+    circular: bool
+    questions_with_options: int
+    """These are scored by `choice`, whatever the metric of the others."""
     mode: Mode
     splits: list[str]
     questions: int

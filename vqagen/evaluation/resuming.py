@@ -11,9 +11,9 @@ from vqagen.core.errors import InputError
 from vqagen.core.same_run import changed_contents, changed_settings, refuse_to_resume
 from vqagen.core.user_code import module_digest
 from vqagen.dataset.corpus import Corpus
-from vqagen.evaluation.predictions import Given, Predictions, read_predictions
+from vqagen.evaluation.predictions import Predictions, read_predictions
 from vqagen.evaluation.provenance import Asked, Provenance, read_provenance, write_provenance
-from vqagen.models.prompts import MAX_ANSWER_TOKENS
+from vqagen.models.replies import MAX_ANSWER_TOKENS
 
 log = logging.getLogger("vqagen")
 
@@ -64,7 +64,8 @@ def _changed_request(stored: Provenance, current: Provenance, corpus: Corpus) ->
     imported = {path: digest for path, digest in stored.imported_files.items() if Path(path).is_file()}
     digests = {path: module_digest(Path(path)) for path in imported}
     yield from (f"the code in {change}" for change in changed_contents(imported, digests))
-    fields = {"source", "splits", "sample", "seed"}
+    # Rotations may be added, as views may.
+    fields = {"source", "splits", "sample", "seed", *(["circular"] if stored.circular else [])}
     # An unfinished build may have had no shard of a later split yet.
     if stored.dataset is None and corpus.checksums and stored.splits == current.splits[: len(stored.splits)]:
         fields.remove("splits")
@@ -107,8 +108,7 @@ def _forget_failures(earlier: Predictions) -> bool:
     if is_kept.all():
         return False
     for view, given in earlier.views.items():
-        kept = is_kept[given.replies]
-        earlier.views[view] = Given(given.ids.filter(kept), given.replies[kept])
+        earlier.views[view] = given.where(is_kept[given.replies])
     return True
 
 

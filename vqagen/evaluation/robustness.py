@@ -1,7 +1,11 @@
 """How much one model loses, and to which shift."""
 
+from functools import cached_property
+
 import numpy as np
 
+from vqagen.core.metrics.open_answers import exact_form
+from vqagen.core.metrics.yes_no import YES_NO, YesCounts
 from vqagen.core.records import NONE
 from vqagen.evaluation.benchmarks import consensus
 from vqagen.evaluation.exam import Exam
@@ -33,7 +37,8 @@ def _mean_among(values: np.ndarray, question: np.ndarray, among: np.ndarray) -> 
 
 
 class Robustness:
-    def __init__(self, exam: Exam, paper: Paper, bootstrap: Bootstrap) -> None:
+    def __init__(self, exam: Exam, paper: Paper, bootstrap: Bootstrap, is_circular: bool) -> None:
+        self._is_circular = is_circular
         self._exam, self._paper, self._bootstrap = exam, paper, bootstrap
         self._clean = paper.marks.get("clean")
 
@@ -48,6 +53,11 @@ class Robustness:
             by={column: self._groups(view, rows.by[column], shifted) for column in _BREAKDOWNS[view]},
             faulty_rows=faulty_rows,
         )
+        if self._is_circular:
+            first = self._paper.rotations[view][0].marks.score
+            report["unrotated"] = self._bootstrap.percentage(first, rows.question)
+        if self._exam.scoring.metric == "pope" and not self._exam.has_options.all():
+            report["pope"] = self._pope(view, np.arange(len(score)))
         if view == "clean":
             kinds = rows.by["question_type"]
             names = [name for name in kinds.names if name is not None]
@@ -81,9 +91,10 @@ class Robustness:
         if (given := answer != MISSING).any():
             lengths = self._paper.words[answer[given]]
             group["answer_words"] = round(float(np.average(lengths, weights=weights[given])), 2)
+        if self._exam.scoring.metric == "pope" and not self._exam.has_options[question].all():
+            group["pope"] = self._pope(view, at)
         if self._clean and view != "clean":
-            clean, meanings = self._clean.score[question], self._paper.meanings
-            flipped = (meanings[answer] != meanings[self._clean.answer[question]]) | (answer == MISSING)
+            clean, flipped = self._clean.score[question], self._paper.flips(view, at, question)
             group["clean"] = percent(np.average(clean, weights=weights))
             # Where the label has changed, the answer ought to.
             group["flips"] = _mean_among(flipped, question, rows.keeps_label[at])
@@ -91,6 +102,17 @@ class Robustness:
             group["wrong_to_right"] = percent(np.average((clean == 0) & (score > 0), weights=weights))
             group["drop"] = self._bootstrap.percentage(clean - score, question, weights)
         return group
+
+    @cached_property
+    def _label_is_yes(self) -> np.ndarray:
+        return np.array([exact_form(label) == "yes" for label in self._exam.top_answers.to_pylist()])
+
+    def _pope(self, view: str, at: np.ndarray) -> Figures:
+        at = at[~self._exam.has_options[self._exam.rows[view].question[at]]]
+        said_yes = self._paper.marks[view].option[at] == YES_NO.index("yes")
+        is_yes = self._label_is_yes[self._exam.labels_of(view)[at]]
+        counts = YesCounts(len(at), said_yes.sum(), is_yes.sum(), (said_yes & is_yes).sum())
+        return {name: percent(share) for name, share in counts.shares().items()}
 
     def _crossed(self, view: str, down: str, across: str, with_clean: bool = False) -> Matrix:
         rows = self._exam.rows[view]

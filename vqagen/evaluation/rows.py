@@ -7,15 +7,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqagen.core.records import Label
+from vqagen.core.metrics.posing import rotation_count
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.folder import split_of
 from vqagen.dataset.row_filter import RowFilter
 from vqagen.dataset.schema import integer_id
 
 MISSING = -1
-_QUESTION_COLUMNS = ["id", "image_id", "question", "answer", "answers", "answer_type", "question_type", "metadata"]
+_QUESTION_COLUMNS = [
+    "id",
+    "image_id",
+    "question",
+    "choices",
+    "answer",
+    "answers",
+    "answer_type",
+    "question_type",
+    "metadata",
+]
 _SHIFT_COLUMNS = ("image_shift", "image_family", "question_shift", "question_family", "severity")
+
+
+def rotation_counts(choices: pa.ChunkedArray) -> np.ndarray:
+    if choices.null_count == len(choices):
+        return np.ones(len(choices), np.int8)
+    return np.fromiter(map(rotation_count, choices.to_pylist()), np.int8, len(choices))
 
 
 class Category(NamedTuple):
@@ -33,6 +49,12 @@ class Category(NamedTuple):
 
     def take(self, positions: np.ndarray) -> "Category":
         return Category(self.codes[positions], self.names)
+
+
+class NewLabel(NamedTuple):
+    answer: str
+    answers: tuple[str, ...]
+    choices: tuple[str, ...]
 
 
 class ExamRows(NamedTuple):
@@ -82,7 +104,7 @@ class RowReader:
         self._corpus, self._wanted = corpus, wanted
         self._names: dict[str, list[Any]] = defaultdict(list)
         self._part_numbers = {part: number for number, part in enumerate(corpus.planned_parts)}
-        self._new_labels: dict[tuple[str, tuple[str, ...]], int] = {}
+        self._new_labels: dict[NewLabel, int] = {}
         self._spans: dict[str, slice] = {}
         tables, start = [], 0
         for part in corpus.parts:
@@ -93,9 +115,9 @@ class RowReader:
         self.questions = pa.concat_tables(tables)
 
     @property
-    def new_labels(self) -> list[Label]:
+    def new_labels(self) -> list[NewLabel]:
         """The distinct labels that shifts have given to the rows read so far."""
-        return [Label(answer, list(answers)) for answer, answers in self._new_labels]
+        return list(self._new_labels)
 
     def read(self, split: str, view: str) -> SplitRows:
         pieces = [self._read_part(part, view) for part in self._corpus.parts if split_of(part) == split]
@@ -123,9 +145,10 @@ class RowReader:
         if not len(relabelled):
             return np.full(len(table), MISSING, np.int8)  # The usual case, in a quarter of the memory.
         numbers = np.full(len(table), MISSING, np.int32)
-        labels = self._corpus.rows(part, view, ["answer", "answers"]).take(relabelled)
-        for at, row in zip(relabelled, labels.select(["answer", "answers"]).to_pylist(), strict=True):
-            numbers[at] = self._new_labels.setdefault((row["answer"], tuple(row["answers"])), len(self._new_labels))
+        labels = self._corpus.rows(part, view, NewLabel._fields).select(NewLabel._fields).take(relabelled)
+        for at, row in zip(relabelled, labels.to_pylist(), strict=True):
+            label = NewLabel(row["answer"], tuple(row["answers"]), tuple(row["choices"] or ()))
+            numbers[at] = self._new_labels.setdefault(label, len(self._new_labels))
         return numbers
 
     def _coded(self, column: str, cells: pa.ChunkedArray) -> Category:

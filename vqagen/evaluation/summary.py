@@ -1,6 +1,6 @@
 """A score report as tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from vqagen.core.tables import Table
@@ -16,12 +16,24 @@ _GROUP_COLUMNS = {
     "flips": "flips",
     "answer_words": "words",
 }
+_POPE_COLUMNS = {"f1": "F1", "yes_share": "says yes"}
 
 
 def _groups(title: str, label: str, groups: dict[str, Group]) -> Table:
     present = [key for key in _GROUP_COLUMNS if any(key in group for group in groups.values())]
-    rows = [[name, *(group.get(key) for key in present)] for name, group in groups.items()]
-    return Table(title, [label, *(_GROUP_COLUMNS[key] for key in present)], rows)
+    pope = _POPE_COLUMNS if any("pope" in group for group in groups.values()) else {}
+    rows = [[name, *map(group.get, present), *map(group.get("pope", {}).get, pope)] for name, group in groups.items()]
+    return Table(title, [label, *(_GROUP_COLUMNS[key] for key in present), *pope.values()], rows)
+
+
+def metric_words(report: ModelReport) -> str:
+    """What a table's figures are, for its title."""
+    with_options, words = report["questions_with_options"], [str(report["metric"])]
+    if report["metric"] == "choice" and with_options < report["questions"]:
+        words.append(f"exact for the {report['questions'] - with_options:,} questions without options")
+    elif report["metric"] != "choice" and with_options:
+        words.append(f"choice for the {with_options:,} questions with options")
+    return ", ".join([*words, *["circular"] * report["circular"]])
 
 
 def _figures(title: str, figures: Mapping[str, object] | None) -> Iterator[Table]:
@@ -37,9 +49,10 @@ def _filters(filters: Filters) -> str:
     return "".join(chosen) + ", without risky rows" * filters["skip_risky"]
 
 
-def _one_model(report: ModelReport, detailed: bool) -> Iterator[Table]:
+def _leading(report: ModelReport) -> Iterator[Table]:
     views, name = report["views"], report["name"]
-    scope = f"{report['questions']:,} questions of {', '.join(report['splits'])}, {report['mode']} rules"
+    scope = f"{report['questions']:,} questions of {', '.join(report['splits'])}"
+    scope += f", {report['mode']} rules" if report["metric"] == "vqa" else ""
     faults = [kind for kind in ("missing", *ANSWER_FAULTS) if any(f["faulty_rows"][kind] for f in views.values())]
     header = ["view", "rows", "accuracy", "risky rows", "without them", *(kind.replace("_", " ") for kind in faults)]
     rows: list[list[Any]] = [
@@ -47,8 +60,23 @@ def _one_model(report: ModelReport, detailed: bool) -> Iterator[Table]:
         for view, f in views.items()
     ]
     yield Table(f"{name}: accuracy on {scope}{_filters(report['filters'])}", header, rows)
+    if report["circular"]:
+        rows = [[view, figures["accuracy"], figures["unrotated"]] for view, figures in views.items()]
+        yield Table(f"{name}: every rotation, beside the first alone", ["view", "accuracy", "unrotated"], rows)
+    if pope := {view: figures["pope"] for view, figures in views.items() if "pope" in figures}:
+        rows = [[view, *figures.values()] for view, figures in pope.items()]
+        yield Table(f"{name}: finding what is there", ["view", "precision", "recall", "F1", "says yes"], rows)
+    # VQA's own 65 question types are too many for a table.
+    if report["metric"] != "vqa" and "clean" in views and len(kinds := views["clean"]["question_types"]) > 1:
+        rows = [[kind, accuracy] for kind, accuracy in sorted(kinds.items())]
+        yield Table(f"{name}: clean view by question type", ["question type", "accuracy"], rows)
     if shifted := {view: group for view, figures in views.items() if (group := figures.get("shifted"))}:
         yield _groups(f"{name}: shifted rows, each question counted once", "view", shifted)
+
+
+def _one_model(report: ModelReport, detailed: bool) -> Iterator[Table]:
+    views, name = report["views"], report["name"]
+    yield from _leading(report)
     yield from _figures(f"{name}: joint drop beside the two single drops", report["joint_excess"])
     for view, figures in views.items():
         for column, groups in figures["by"].items():
@@ -80,4 +108,12 @@ def score_tables(report: ScoreReport, detailed: bool) -> list[Table]:
     title = f"Paired difference from {report['name']}"
     if rows:
         tables.append(Table(title, ["model", "view", "accuracy", "drop"], rows))
-    return tables
+    return _with_metric(tables, report)
+
+
+def leading_tables(report: ModelReport) -> list[Table]:
+    return _with_metric(_leading(report), report)
+
+
+def _with_metric(tables: Iterable[Table], report: ModelReport) -> list[Table]:
+    return [table._replace(title=f"{table.title} (metric: {metric_words(report)})") for table in tables]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from vqagen.core.accuracy import normalized
+from vqagen.core.metrics.keys import Metric, meaning
 
 _CHUNK = 100_000
 
@@ -16,9 +16,9 @@ def in_python(texts: pa.Array | pa.ChunkedArray) -> Iterator[str]:
         yield from texts[start : start + _CHUNK].to_pylist()
 
 
-def meanings_of(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Equal for texts that normalise alike."""
-    return np.fromiter((hash(normalized(text)) for text in in_python(texts)), np.int64, len(texts))
+def meanings_of(texts: pa.Array | pa.ChunkedArray, metric: Metric) -> np.ndarray:
+    """Equal for texts that the metric takes for the same."""
+    return np.fromiter((hash(meaning(metric, text)) for text in in_python(texts)), np.int64, len(texts))
 
 
 def words_of(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:

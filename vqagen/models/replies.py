@@ -3,6 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
+MAX_ANSWER_TOKENS = 16
 REASONING_MARKS = {
     "<think>": "</think>",
     "<thinking>": "</thinking>",
@@ -34,6 +35,7 @@ def _any_of(marks: Any) -> re.Pattern[str]:
 _OPENS_REASONING, _CLOSES_REASONING = _any_of(REASONING_MARKS), _any_of(REASONING_MARKS.values())
 _OPENS_ANSWER, _CLOSES_ANSWER = _any_of(ANSWER_MARKS), _any_of(ANSWER_MARKS.values())
 _BOXED = re.compile(r"\\boxed\{(?:\\text(?:bf)?\{([^{}]*)\}|([^{}]*))\}")
+_OPENS_WITH_AN_OPTION = re.compile(r"\s*(?:Answer: )?\(?[A-Z][.):] [^\n]*\Z")
 _DECORATED = re.compile(r"\*\*([^*]+)\*\*\.?|`([^`]+)`|\**(?:final )?answer\**:(?:\*\*)?\s+(.+)", re.IGNORECASE)
 
 
@@ -109,6 +111,7 @@ def read_reply(reply: str, cut: bool = False, allow_cut: bool = False) -> Answer
     text = _undecorated(visible if marked is None else marked)
     # In the midst of prose that was cut, even a marked answer may be a first guess.
     is_final = marked and (_CLOSES_REASONING.search(reply) or _OPENS_ANSWER.match(visible))
+    is_final = is_final or _OPENS_WITH_AN_OPTION.match(reply)
     if cut and not (text and (is_final or allow_cut)):
         return Answer("", reply or None, cut, "the reply reached the limit of tokens")
     if not visible and reply.strip():

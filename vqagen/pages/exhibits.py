@@ -17,6 +17,7 @@ from vqagen.dataset.built import Built
 from vqagen.dataset.corpus import of_questions
 from vqagen.dataset.folder import REJECTED
 from vqagen.dataset.schema import Row
+from vqagen.evaluation.marking import Marks
 from vqagen.evaluation.score import Scored
 from vqagen.pages import embedded
 
@@ -97,6 +98,14 @@ def rejects(corpus: Built, seed: int) -> dict[str, list[Row]]:
     }
 
 
+def _said(scored: Scored, marks: Marks, row: int, question: int) -> str:
+    """A letter may be of another rotation than the page shows, so a chosen option is given in its words."""
+    choices = scored.exam.questions["choices"][question].as_py()
+    if choices and marks.option[row] >= 0:
+        return choices[marks.option[row]]
+    return scored.papers[0].replies.text(marks.answer[row])
+
+
 def worst_failures(corpus: Built, scored: Scored) -> list[Row]:
     """A failed row of each of the questions that lose most, among those that the model gets right when clean."""
     exam, paper = scored.exam, scored.papers[0]
@@ -111,8 +120,10 @@ def worst_failures(corpus: Built, scored: Scored) -> list[Row]:
         members = np.flatnonzero(rows.question == question)
         # Starting at a place of its own keeps the first shift from winning every tie.
         at = max(np.roll(members, question), key=loss.__getitem__)
-        replies = {"prediction": marks.answer[at], "clean_prediction": clean.answer[question]}
-        answers = {name: paper.replies.text(reply) for name, reply in replies.items()}
+        answers = {
+            "prediction": _said(scored, marks, int(at), int(question)),
+            "clean_prediction": _said(scored, clean, int(question), int(question)),
+        }
         wanted[rows.ids[at].as_py()] = {k: text[:300] for k, text in answers.items()} | {"loss": mean_loss[question]}
     shown = []
     for part in corpus.parts if wanted else ():

@@ -12,7 +12,7 @@ from vqagen.dataset.strength import dataset_strength, strength_table
 from vqagen.evaluation.corruption_error import severity_curves
 from vqagen.evaluation.report import ModelReport
 from vqagen.evaluation.score import Scored
-from vqagen.evaluation.summary import score_tables
+from vqagen.evaluation.summary import leading_tables, metric_words
 from vqagen.pages import exhibits, write_page
 
 
@@ -50,7 +50,8 @@ def write_report(corpus: Built, path: Path, analysis: Analysis | None, scored: S
     if scored:
         model = {
             **scored.report,
-            "tables": score_tables(scored.report, detailed=False)[:2],
+            "tables": leading_tables(scored.report),
+            "metric_words": metric_words(scored.report),
             "curves": _curves(scored.report),
             "failures": exhibits.worst_failures(corpus, scored),
         }

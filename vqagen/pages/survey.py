@@ -70,7 +70,8 @@ def write_survey(corpus: Built, page: Path, sets: int, seed: int) -> int:
             questions[f"{number}{letter}"] = texts[condition]
             origin = {name: row[name] for name in ("id", "image_shift", "question_shift")}
             items[f"{number}{letter}"] = {"condition": condition, "question": texts[condition], **origin}
-        shown.append({"image": embedded(row["image"], _SIDE, _BYTES), "answer": row["answer"], "questions": questions})
+        about = {"image": embedded(row["image"], _SIDE, _BYTES), "answer": row["answer"], "questions": questions}
+        shown.append(about | {name: row[name] for name in ("context", "choices") if row[name]})
     key: dict[str, Any] = {
         "format": "vqagen-survey",
         "format_version": 1,

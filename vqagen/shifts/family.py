@@ -19,6 +19,7 @@ from vqagen.checks.screening import GuardStandard
 from vqagen.core.codec import Pixels
 from vqagen.core.records import Label, Question, Rewrite, Shift
 from vqagen.core.settings import Recipe
+from vqagen.core.text import can_be_rewritten
 from vqagen.models.hub import ModelRef
 from vqagen.models.llm.messages import Prompt
 from vqagen.shifts.needs import Needs
@@ -130,6 +131,9 @@ class RewritingFamily(Family):
     """Whether `ask` takes the place of the three steps."""
     texts_per_cpu_task: int = 6
     """On a CPU a whole batch of texts takes minutes, so it is shared out, and shown as progress, a few at a time."""
+
+    def applies_to(self, question: Question, shift: str) -> bool:
+        return can_be_rewritten(question.text)
 
     def slots(self, shifts: list[str]) -> list[str]:
         """The slots to fill when these shifts are wanted. A family may need others filled first."""

@@ -6,9 +6,21 @@ from os import PathLike, fspath
 from vqagen.core import plugins
 from vqagen.core.errors import unknown
 from vqagen.core.settings import SourceSettings
-from vqagen.sources import gqa, huggingface, others, sample, table, vqa_reasoning, vqa_relatives, vqa_v2
+from vqagen.sources import (
+    benchmarks,
+    gqa,
+    huggingface,
+    others,
+    sample,
+    table,
+    vlmevalkit,
+    vqa_reasoning,
+    vqa_relatives,
+    vqa_v2,
+)
 from vqagen.sources.base import Source, SourceRequest
-from vqagen.sources.rows import RowSource, SourceRow
+from vqagen.sources.columns import SourceRow
+from vqagen.sources.rows import RowSource
 
 SOURCES: dict[str, type[Source]] = {
     source.name: source
@@ -18,6 +30,11 @@ SOURCES: dict[str, type[Source]] = {
         table.TableSource,
         huggingface.HuggingFace,
         table.LLaVA,
+        vlmevalkit.VLMEvalKit,
+        benchmarks.POPE,
+        benchmarks.TextVQA,
+        benchmarks.ChartQA,
+        benchmarks.DocVQA,
         vqa_relatives.VQAv1,
         vqa_relatives.AbstractScenes,
         gqa.GQA,
@@ -54,8 +71,9 @@ def open_source(
     splits: Sequence[str] | None,
     settings: SourceSettings | None = None,
     needs_photos: bool = True,
+    as_first_release: bool = False,
 ) -> Source:
-    request = SourceRequest(data, list(splits or ()), settings or SourceSettings(), needs_photos)
+    request = SourceRequest(data, list(splits or ()), settings or SourceSettings(), needs_photos, as_first_release)
     if name in SOURCES:
         return SOURCES[name](request)
     if name not in plugins.registered(plugins.SOURCES):

@@ -7,9 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from vqagen.core.errors import InputError
+from vqagen.core.metrics.keys import Scoring
+from vqagen.core.metrics.open_answers import exact_form
+from vqagen.core.metrics.yes_no import YES_NO
 from vqagen.core.records import Location, Photo, Question, Skipped
 from vqagen.core.settings import SourceSettings
-from vqagen.core.text import is_unicode, question_defect
+from vqagen.core.text import MAX_QUESTION_CHARACTERS, MAX_REWRITTEN_CHARACTERS, is_unicode, question_defect
+
+MAX_SHOWN_CHARACTERS = 32_000
 
 
 class SourceRequest(NamedTuple):
@@ -18,6 +24,8 @@ class SourceRequest(NamedTuple):
     """Empty means every labelled split that is present."""
     settings: SourceSettings
     needs_photos: bool = True
+    as_first_release: bool = False
+    """For a build that it began, whose shards must agree: no options, context, presets or long questions."""
 
 
 class Download(NamedTuple):
@@ -43,11 +51,21 @@ class Source(ABC):
     credit: str
     splits: list[str]
     pending_download: Download | None = None
+    usual_scoring = Scoring()
+    usually_has_small_text = False
 
     def __init__(self, request: SourceRequest) -> None:
         """Choose the splits, and find their files."""
         self.request = request
         self._ids_by_split: dict[str, set[str]] = {}
+
+    @property
+    def scoring(self) -> Scoring:
+        return self.usual_scoring._replace(metric=self.request.settings.metric or self.usual_scoring.metric)
+
+    def has_small_text(self, question: Question) -> bool:
+        """Unless `source.content` says."""
+        return self.usually_has_small_text or self.scoring.metric in ("anls", "relaxed")
 
     def download(self) -> None:
         """Fetch what `pending_download` describes."""
@@ -76,7 +94,7 @@ class Source(ABC):
         question_ids = _UniqueIds(set().union(*(self._ids_by_split[other] for other in earlier)))
         image_ids, files = _UniqueIds(set()), self.photo_files(split)
         photos: dict[tuple[str, str], Photo] = {}
-        skipped = []
+        skipped, content = [], self.request.settings.content
         for record in self.records(split):
             if isinstance(record, Skipped):
                 skipped.append(record)
@@ -87,23 +105,48 @@ class Source(ABC):
             if (unique := question_ids.claim(question.question_id)) != question.question_id:
                 metadata = json.loads(question.metadata or "{}") | {"source_question_id": question.question_id}
                 question = question._replace(question_id=unique, metadata=json.dumps(metadata))
+            if self.has_small_text(question) if content is None else content == "documents":
+                question = question._replace(has_small_text=True)
             photos[image_id, file_name].questions.append(question)
         self._ids_by_split[split] = {q.question_id for photo in photos.values() for q in photo.questions}
         for photo in photos.values():
             photo.questions.sort(key=lambda question: _id_order(question.question_id))
+        self._require_fitting_metric([question for photo in photos.values() for question in photo.questions])
         return sorted(photos.values(), key=lambda photo: _id_order(photo.image_id)), skipped
 
+    def _require_fitting_metric(self, questions: list[Question]) -> None:
+        if self.scoring.metric == "pope":
+            labels = (each.answer for each in questions if each.answer is not None and not each.choices)
+            require_yes_or_no(labels, "--set source.metric=NAME")
+        if self.request.settings.metric == "choice" and not any(each.choices for each in questions):
+            raise InputError(
+                "source.metric is choice, and no question has options. Name their column, with "
+                "--set source.columns.choices=NAME, or choose another metric."
+            )
 
-def record_defect(photo: Photo, question: Question) -> str | None:
-    """Why a question cannot go into a dataset, if it cannot."""
-    texts = {
-        "an id": question.question_id + photo.image_id,
-        "the photo's name": photo.file_name,
-        "an answer": "".join([question.answer or "", *(question.answers or ())]),
-        "a type": (question.answer_type or "") + (question.question_type or ""),
-    }
-    broken = (f"{what} is not valid Unicode" for what, text in texts.items() if not is_unicode(text))
-    return question_defect(question.text) or next(broken, None)
+    def defect(self, photo: Photo, question: Question) -> str | None:
+        """Why a question cannot go into a dataset, if it cannot."""
+        shown = "".join([question.context or "", *(question.choices or ())])
+        if len(shown) > MAX_SHOWN_CHARACTERS:
+            return f"its context and options are longer than the limit of {MAX_SHOWN_CHARACTERS:,} characters"
+        texts = {
+            "an id": question.question_id + photo.image_id,
+            "the photo's name": photo.file_name,
+            "an answer": "".join([question.answer or "", *(question.answers or ())]),
+            "a type": (question.answer_type or "") + (question.question_type or ""),
+            "its context or an option": shown,
+        }
+        broken = (f"{what} is not valid Unicode" for what, text in texts.items() if not is_unicode(text))
+        limit = MAX_REWRITTEN_CHARACTERS if self.request.as_first_release else MAX_QUESTION_CHARACTERS
+        return question_defect(question.text, limit) or next(broken, None)
+
+
+def require_yes_or_no(labels: Iterable[str], fix: str) -> None:
+    for label in labels:
+        if exact_form(label) not in YES_NO:
+            raise InputError(
+                f"The pope metric needs labels of yes or no, and one is {label[:80]!r}. Choose another: {fix}."
+            )
 
 
 def source_id(question_id: str, metadata: str | None) -> str | None:

@@ -64,6 +64,8 @@ class PublishedSource(Source):
             for album in reversed(albums if found and self.request.needs_photos else []):
                 self._photos[split] |= album.photos(self.photo_prefix(split), self.photo_archives(split))
             absent = [kind for kind in wanted if kind not in found and kind not in self.optional_files]
+            if not found:
+                absent = absent or list(wanted)
             missing = [" or ".join(wanted[kind]) for kind in absent]
             if absent == ["annotations"]:
                 missing[0] += " (to go without labels, add --set source.labelled=false)"

@@ -1,74 +1,32 @@
 """Users' own data: rows with an image, a question and perhaps answers, wherever they come from."""
 
-import ast
 import json
 import logging
-import math
 import posixpath
 import re
+import shlex
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from vqagen.core.errors import InputError, unknown
 from vqagen.core.hashing import digest
 from vqagen.core.json_files import number_text
-from vqagen.core.records import Location, Skipped
-from vqagen.core.settings import SourceSettings
-from vqagen.sources.base import BadRecord, Record, Source, SourceRequest, make_question
+from vqagen.core.metrics.keys import Metric, Scoring
+from vqagen.core.records import Location, Question, Skipped
+from vqagen.sources.base import BadRecord, Record, Source, SourceRequest
+from vqagen.sources.cells import cell_text
+from vqagen.sources.columns import Columns, Layout, SourceRow, looks_like_labels
+from vqagen.sources.options import Answered, right_options
 from vqagen.sources.photo_folder import PhotoFolder
+from vqagen.sources.presets import choose_preset
+from vqagen.sources.rotations import without_rotations
+from vqagen.sources.row_reader import RowReader
 
-SourceRow = Mapping[str, Any]
-USUAL_COLUMNS = {
-    "image": ("image", "image_path", "file_name"),
-    "question": ("question",),
-    "answer": ("answer", "multiple_choice_answer"),
-    "answers": ("answers",),
-    "question_id": ("question_id", "id"),
-    "image_id": ("image_id",),
-    "split": ("split",),
-    "answer_type": ("answer_type",),
-    "question_type": ("question_type",),
-}
+_LONGEST_PATH = 4096
 log = logging.getLogger("vqagen")
-
-
-def column_key(name: Any) -> str:
-    """Equal for headers that differ in case, spacing or punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
-
-
-def match_columns(names: Iterable[Any], settings: SourceSettings) -> dict[str, Any]:
-    """The column that plays each role, where there is one."""
-    by_key, chosen = {column_key(name): name for name in names}, settings.columns.model_dump(exclude_none=True)
-    claimed, roles = set(map(column_key, chosen.values())), {}
-    for role, usual in USUAL_COLUMNS.items():
-        keys = [column_key(chosen[role])] if role in chosen else [k for k in map(column_key, usual) if k not in claimed]
-        if found := [by_key[key] for key in keys if key in by_key]:
-            roles[role] = found[0]
-    return roles
-
-
-def require_columns(names: Iterable[Any], settings: SourceSettings, where: str) -> None:
-    names, chosen = list(names), settings.columns.model_dump(exclude_none=True)
-    for role in {"image": "", "question": "", **chosen}:
-        if role not in match_columns(names, settings):
-            raise InputError(
-                f"{where} has no column {chosen.get(role, role)!r}; it has {', '.join(map(repr, names[:20]))}. "
-                f"Name the right one with --set source.columns.{role}=NAME."
-            )
-
-
-def cell_text(value: Any) -> str | None:
-    """Text stays as it is written: None, NA and 007 are answers like any other."""
-    if isinstance(value, float):
-        value = None if math.isnan(value) else int(value) if value.is_integer() else value
-    if isinstance(value, list | dict | bytes):
-        raise BadRecord("a cell that should be text holds a list, an object or bytes")
-    text = "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip() or None
 
 
 def split_name(text: str) -> str:
@@ -79,33 +37,9 @@ def split_name(text: str) -> str:
     return name
 
 
-def _answer_list(cell: Any, separator: str | None, where: str) -> list[str] | None:
-    if isinstance(cell, str) and cell.strip().startswith("["):
-        try:
-            cell = json.loads(cell, parse_float=number_text)
-        except (ValueError, RecursionError):
-            # NumPy prints a list without commas, which Python would join into one string.
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                cell = ast.literal_eval(re.sub(r"""(['"])\s+(?=['"])""", r"\1, ", cell.strip()))
-        if not isinstance(cell, list):
-            raise BadRecord("its answers look like a list, and cannot be read as one")
-    if isinstance(cell, str):
-        if separator is None and "|" not in cell and re.search("[;,\n]", cell):
-            raise InputError(
-                f"In {where}, the answers {cell!r} could be one or several. Write a JSON list, or say what "
-                "separates them: --set 'source.answer_separator=;'."
-            )
-        cell = cell.split(separator or "|")
-    texts = (cell_text(item["answer"] if isinstance(item, dict) else item) for item in _as_list(cell))
-    return [text for text in texts if text is not None] or None
-
-
-def _as_list(cell: Any) -> list[Any]:
-    return cell if isinstance(cell, list) else [cell]
-
-
 class RowSource(Source):
     credit = "Photos, questions and answers: the builder's own data, under its own terms."
+    name_chooses_preset = False
 
     @abstractmethod
     def rows(self, data: str) -> Iterable[tuple[str, SourceRow | BadRecord]]:
@@ -119,14 +53,21 @@ class RowSource(Source):
         if request.data is None:
             raise InputError(f"The {self.name} source needs --data.")
         self.data = request.data
+        goes_by_name = self.name_chooses_preset and not request.as_first_release
+        self.preset = choose_preset(request.settings.preset, self.data if goes_by_name else None)
         self.open()
 
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns(self.request.settings.columns, self.preset.columns, self.request.as_first_release)
+
     def open(self) -> None:
-        settings = self.request.settings
-        self._folder = PhotoFolder(settings.images or self.photo_root(self.data))
+        self._folder = PhotoFolder(self.request.settings.images or self.photo_root(self.data))
         self._records: dict[str, list[Record | Skipped]] = {}
         self._photos: dict[str, dict[str, Location]] = {}
-        self._roles: dict[tuple[str, ...], dict[str, str]] = {}
+        self._layouts: dict[tuple[str, ...], Layout] = {}
+        self._filled_spare_columns: dict[str, None] = {}
+        self._reader = RowReader(self.request, self.preset, self.columns.reads_options)
         unreadable = []
         for place, row in self.rows(self.data):
             if isinstance(row, BadRecord):
@@ -137,10 +78,80 @@ class RowSource(Source):
             raise InputError(
                 f"{self.data} has no rows" + (f" that can be read; {unreadable[0]}." if unreadable else ".")
             )
-        require_columns(dict.fromkeys(name for names in self._roles for name in names), settings, self.data)
+        self.columns.require(dict.fromkeys(name for names in self._layouts for name in names), self.data)
+        self._label_options()
+        had_rotations = self._leave_out_rotations()
         self._choose_splits()
+        self.usual_scoring = Scoring(self.usual_metric(), self.preset.mode, self.preset.circular or had_rotations)
+        self._check_for_labels()
         self._warn_of_float_counts()
         self._records[self.splits[0]] += [Skipped(self.splits[0], None, None, reason) for reason in unreadable]
+
+    def questions(self) -> Iterator[Question]:
+        return (each.question for split in self.splits for each in self._records[split] if isinstance(each, Record))
+
+    def usual_metric(self) -> Metric:
+        has_options = [bool(question.choices) for question in self.questions()]
+        mostly_has_options = has_options and 2 * sum(has_options) >= len(has_options)
+        if self.preset.metric == "choice" and not any(has_options):
+            return "vqa" if any(len(question.answers or ()) > 1 for question in self.questions()) else "exact"
+        return self.preset.metric or ("choice" if mostly_has_options else "vqa")
+
+    def has_small_text(self, question: Question) -> bool:
+        if isinstance(self.preset.small_text, bool):
+            return self.preset.small_text or super().has_small_text(question)
+        notes = json.loads(question.metadata or "{}")
+        categories = [question.question_type, *(value for key, value in notes.items() if key.endswith("category"))]
+        return any(category in self.preset.small_text for category in categories)
+
+    def _add(self, place: str, row: SourceRow) -> None:
+        if (names := tuple(row)) not in self._layouts:
+            self._layouts[names] = self.columns.layout(names)
+        layout = self._layouts[names]
+        split = split_name(str(row.get(layout.roles.get("split", "")) or "").strip() or "train")
+        records = self._records.setdefault(split, [])
+        for name, cell in row.items():
+            if isinstance(cell, str | int | float | list) and cell not in ("", []) and not layout.uses(name):
+                self._filled_spare_columns[str(name)] = None
+        try:
+            question = self._reader.question(place, row, layout, default_id=f"{split}_{len(records)}")
+            file_name, location = self.photo(self._reader.image(row, layout), split)
+            image_id = cell_text(row.get(layout.roles.get("image_id", "")))
+        except (BadRecord, KeyError) as problem:
+            given_id = row.get(layout.roles.get("question_id", ""))
+            question_id = cell_text(given_id) if isinstance(given_id, str | int) else None
+            records.append(Skipped(split, None, question_id, f"{place}: {problem}"))
+            return
+        if location:
+            self._photos.setdefault(split, {})[file_name] = location
+        records.append(Record(image_id or file_name, file_name, question))
+
+    def _label_options(self) -> None:
+        """Only all the rows together can show whether an answer is a letter, an index or text."""
+        written = {
+            (split, at): (each, Answered(each.question.answer, each.question.choices))
+            for split, records in self._records.items()
+            for at, each in enumerate(records)
+            if isinstance(each, Record) and each.question.choices and each.question.answer is not None
+        }
+        rows = [row for _, row in written.values()]
+        labels = right_options(rows, self.request.settings.answer_as, self.preset.answer_as, self.data)
+        for ((split, at), (record, row)), label in zip(written.items(), labels, strict=True):
+            if label is None:
+                reason = f"its answer, {row.written[:80]!r}, names none of its options"
+                self._records[split][at] = Skipped(split, None, record.question.question_id, reason)
+            else:
+                question = record.question._replace(answer=label, answers=[label])
+                self._records[split][at] = record._replace(question=question)
+
+    def _leave_out_rotations(self) -> bool:
+        """Returns whether there were any."""
+        before = sum(map(len, self._records.values()))
+        self._records = {split: without_rotations(split, records) for split, records in self._records.items()}
+        count = before - sum(map(len, self._records.values()))
+        if count:
+            log.info("Leaving out %d rows that rotate another's options. predict --circular asks them all.", count)
+        return bool(count)
 
     def _choose_splits(self) -> None:
         present = sorted(self._records, key=lambda split: (split != "train", split))
@@ -151,11 +162,24 @@ class RowSource(Source):
         labelled = [s for s in present if any(isinstance(r, Record) and r.question.answer for r in self._records[s])]
         self.splits = [split for split in present if split in (asked or labelled or present)]
 
+    def _check_for_labels(self) -> None:
+        answers = [question.answer for question in self.questions()]
+        if any(answers) or not answers or not self.request.settings.labelled or self.request.as_first_release:
+            return
+        has_answer_column = any(layout.roles.keys() & {"answer", "answers"} for layout in self._layouts.values())
+        suspects = [name for name in self._filled_spare_columns if looks_like_labels(name)]
+        if suspects and not has_answer_column:
+            raise InputError(
+                f"{self.data} has no column of answers, so nothing could be scored. If they are in {suspects[0]!r}, "
+                f"add --set source.columns.answer={shlex.quote(suspects[0])}. "
+                "To go without labels, add --set source.labelled=false."
+            )
+        log.warning("No question of %s in %s has an answer, so none can be scored.", ", ".join(self.splits), self.data)
+
     def _warn_of_float_counts(self) -> None:
-        records = (record for split in self.splits for record in self._records[split] if isinstance(record, Record))
-        answers = [record.question.answer for record in records if record.question.answer]
+        answers = [question.answer for question in self.questions() if question.answer and not question.choices]
         floats = [answer for answer in answers if re.fullmatch(r"-?\d+\.0", answer)]
-        if floats:
+        if floats and self.scoring.metric not in ("relaxed", "choice"):
             log.warning(
                 "%d of %d answers are written like %r, and a model that says %r will be marked wrong. pandas writes "
                 "counts so when a cell is empty. If they are counts, save the column with astype('Int64').",
@@ -165,46 +189,14 @@ class RowSource(Source):
                 number_text(floats[0]),
             )
 
-    def _add(self, place: str, row: SourceRow) -> None:
-        if (names := tuple(row)) not in self._roles:
-            self._roles[names] = match_columns(names, self.request.settings)
-        roles = self._roles[names]
-        cells = {role: row[name] for role, name in roles.items()}
-        split = split_name(str(cells.get("split") or "").strip() or "train")
-        records = self._records.setdefault(split, [])
-        others = {
-            str(name).strip().lower(): value
-            for name, value in row.items()
-            if name not in roles.values() and isinstance(value, str | int | float) and cell_text(value) is not None
-        }
-        try:
-            records.append(self._record(place, split, cells, others))
-        except (BadRecord, KeyError) as problem:
-            records.append(Skipped(split, None, None, f"{place}: {problem}"))
-
-    def _record(self, place: str, split: str, cells: dict[str, Any], others: dict[str, Any]) -> Record:
-        if isinstance(cells.get("answer"), list):
-            cells["answers"] = cells.pop("answer")
-        answers = _answer_list(cells.pop("answers", None), self.request.settings.answer_separator, place)
-        file_name, location = self.photo(cells.pop("image", None), split)
-        texts = {role: cell_text(cell) for role, cell in cells.items()}
-        question = make_question(
-            texts.get("question_id") or f"{split}_{len(self._records[split])}",
-            texts.get("question") or "",
-            answers,
-            *(texts.get(role) for role in ("answer", "answer_type", "question_type")),
-        )
-        if location:
-            self._photos.setdefault(split, {})[file_name] = location
-        metadata = json.dumps(others, sort_keys=True) if others else None
-        return Record(texts.get("image_id") or file_name, file_name, question._replace(metadata=metadata))
-
     def photo(self, cell: Any, split: str) -> tuple[str, Location | None]:
         """The name and place of a row's photo."""
         if isinstance(cell, dict | bytes):
             raise InputError(f"{self.data} has its images inside it. Read it with --source hf.")
         if not (path := cell_text(cell)):
             raise BadRecord("it has no image")
+        if len(path) > _LONGEST_PATH and re.fullmatch(r"[\w+/=\s]+", path):
+            raise InputError(f"{self.data} has its images inside it, in base64. Read it with --source vlmevalkit.")
         path = unicodedata.normalize("NFC", path.replace("\\", "/"))
         name, location = posixpath.normpath(path), self._folder.find(path)
         # Through a link, a/../1.png need not be 1.png, and two photos must not share a name.
@@ -225,6 +217,6 @@ class RowSource(Source):
 
 def _digested(record: Record) -> list[Any]:
     """The first release's questions had no choices or context, and its builds must find the same digest."""
-    *first_fields, choices, context = record.question
+    *first_fields, choices, context, _has_small_text = record.question
     later_fields = [] if choices is None and context is None else [choices, context]
     return [record.image_id, record.file_name, [*first_fields, *later_fields]]

@@ -19,7 +19,7 @@ from vqagen.core.recipe import load_recipe
 from vqagen.core.settings import DEFAULT_LLM, Recipe, as_list
 from vqagen.dataset.folder import FORMAT_VERSION, Dataset
 from vqagen.dataset.lock import in_use, is_being_built
-from vqagen.dataset.manifest import Manifest, ShardEntry
+from vqagen.dataset.manifest import Manifest, ShardEntry, read_as_first_release
 from vqagen.dataset.placements import placement_files
 from vqagen.dataset.stored_rewrites import rewrites_files
 from vqagen.shifts.selection import chosen_families, select_shifts
@@ -32,6 +32,7 @@ from vqagen.stages.fingerprint import (
     changed_inputs,
     changed_photos,
     changed_request,
+    changed_scoring,
     changed_source,
     refuse_other_build,
     source_digests,
@@ -101,8 +102,11 @@ def build(
     if llm_model and resolved.personas.backend == "local" and not resolved.guard.judge:
         raise InputError("--llm-model names an endpoint's model. Add --llm-url, or use --set personas.model=NAME.")
     try:
-        opened = open_source(source, None if data is None else os.fspath(data), as_list(split), resolved.source)
-        request = _Build(opened, Dataset(out), resolved, limit, strict, overwrite)
+        dataset, place = Dataset(out), None if data is None else os.fspath(data)
+        resumed = None if overwrite else dataset.find_manifest()
+        as_first_release = resumed is not None and read_as_first_release(resumed)
+        opened = open_source(source, place, as_list(split), resolved.source, as_first_release=as_first_release)
+        request = _Build(opened, dataset, resolved, limit, strict, overwrite)
         return dict(request.estimate() if dry_run else request.run(workers, scheduler, yes, progress))
     except (OSError, sqlite3.Error) as error:
         cause = first_line(error)
@@ -137,6 +141,7 @@ class _Build:
             receipts = self._dataset.receipts(self._stored)
             refuse_other_build(self._dataset, changed_source(self._stored, self._digests))
             refuse_other_build(self._dataset, changed_photos(receipts, self._source))
+            refuse_other_build(self._dataset, changed_scoring(self._stored, self._source))
             if len(self._finished) < len(self._stored["planned_shards"]):
                 # Without its receipt, a shard could not be counted in the new manifest.
                 self._finished = {shard: entry for shard, entry in self._finished.items() if shard in receipts}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from vqagen.core import same_run
 from vqagen.core.settings import Recipe, decisive_settings
 from vqagen.dataset.folder import Dataset, split_of
-from vqagen.dataset.manifest import ChosenShifts, Manifest, Receipt
+from vqagen.dataset.manifest import ChosenShifts, Manifest, Receipt, scoring_of
 from vqagen.shifts.selection import select_shifts
 from vqagen.sources.base import Source
 from vqagen.sources.photos import photo_digests
@@ -49,6 +49,13 @@ def changed_source(stored: Manifest, digests: dict[str, str]) -> Iterator[str]:
     earlier = {name: digest for name, digest in stored["fingerprint"].items() if name.startswith(_OF_THE_SOURCE)}
     yield from same_run.changed_contents(earlier, digests)
     yield from (f"{name} is new" for name in digests if name not in earlier)
+
+
+def changed_scoring(stored: Manifest, source: Source) -> Iterator[str]:
+    """A preset goes by a file's name, so the same rows under another name could be scored in another way."""
+    yield from (
+        f"the {change}" for change in same_run.changed_settings(scoring_of(stored)._asdict(), source.scoring._asdict())
+    )
 
 
 def changed_photos(receipts: dict[str, Receipt], source: Source) -> Iterator[str]:

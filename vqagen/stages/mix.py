@@ -87,6 +87,8 @@ def _empty_receipt() -> Receipt:
         expanded_bytes=0,
         dropped_for_risk=0,
         relabelled=0,
+        with_options=0,
+        not_rewritten=0,
         image_shifts=Counter(),
         question_shifts=Counter(),
         answer_risks=Counter(),
@@ -109,6 +111,7 @@ def _count(receipt: Receipt, photo: Photo, bundle: Bundle, rows_by_question: lis
     receipt["rows"] += len(rows)
     receipt["photos"] += bool(rows)
     receipt["questions"] += len(rows_by_question)
+    receipt["with_options"] += sum(bool(first["choices"]) for first, *_ in rows_by_question)
     receipt["expanded_bytes"] += expanded_bytes(rows)
     for row in rows:
         receipt["image_shifts"][row["image_shift"]] += 1

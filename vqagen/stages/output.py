@@ -10,7 +10,7 @@ from vqagen.core.storage import FOUND_IN_EMPTY_FOLDERS, SCRATCH
 from vqagen.dataset import folder as names
 from vqagen.dataset.card import render_card
 from vqagen.dataset.folder import Dataset, receipt_file, shard_file
-from vqagen.dataset.manifest import Manifest
+from vqagen.dataset.manifest import Manifest, SourceCredit
 from vqagen.dataset.placements import placement_files
 from vqagen.dataset.stored_rewrites import rewrites_files
 from vqagen.sources.base import Source
@@ -34,6 +34,13 @@ def existing_build(dataset: Dataset) -> Manifest | None:
     return manifest
 
 
+def _described(source: Source) -> SourceCredit:
+    if source.request.as_first_release:
+        return SourceCredit(name=source.name, credit=source.credit)
+    metric, mode, circular = source.scoring
+    return SourceCredit(name=source.name, credit=source.credit, metric=metric, mode=mode, circular=circular)
+
+
 def new_manifest(job: Job, source: Source, limit: int | None, outline: Outline, digests: dict[str, str]) -> Manifest:
     return {
         "format": names.FORMAT,
@@ -41,7 +48,7 @@ def new_manifest(job: Job, source: Source, limit: int | None, outline: Outline, 
         "complete": False,
         "vqagen_version": vqagen.__version__,
         "build_id": job.build_id,
-        "source": {"name": source.name, "credit": source.credit},
+        "source": _described(source),
         "splits": source.splits,
         "limit": limit,
         "seed": job.recipe.seed,

@@ -12,8 +12,9 @@ from vqagen.core.errors import InputError
 from vqagen.core.hashing import digest
 from vqagen.core.records import Location, Photo, Skipped
 from vqagen.core.settings import Recipe
+from vqagen.core.text import can_be_rewritten
 from vqagen.shifts.selection import rewriting_families, select_shifts
-from vqagen.sources.base import Source, record_defect, source_id
+from vqagen.sources.base import Source, source_id
 from vqagen.sources.photos import read_photo
 from vqagen.stages.pairing import rows_per_question
 
@@ -96,7 +97,7 @@ def _usable_photos(source: Source, split: str, limit: int | None) -> tuple[list[
     for photo in photos:
         questions = []
         for question in photo.questions:
-            if defect := record_defect(photo, question):
+            if defect := source.defect(photo, question):
                 skipped.append(Skipped(split, photo.image_id, question.question_id, defect))
             else:
                 questions.append(question)
@@ -139,7 +140,7 @@ def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
             name = f"{split}-{number:05d}"
             members = photos_by_shard[name] = photos[start : start + recipe.output.shard_images]
             texts = [question.text for photo in members for question in photo.questions]
-            needed = sorted({batch_for(text, split) for text in texts}) if rewritten else []
+            needed = sorted({batch_for(text, split) for text in texts if can_be_rewritten(text)}) if rewritten else []
             rows = round(len(texts) * rows_per_question(selection, recipe.severity))
             shards.append(ShardPlan(name, split, len(members), rows, needed))
 

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Mapping
 
+from vqagen.checks.leaks import favours_an_option
 from vqagen.checks.order import text_fault
 from vqagen.checks.risk import RiskRules
 from vqagen.core.records import NONE, UNSHIFTED, Photo, Question, Rewrite, Shift
 from vqagen.core.settings import Recipe
-from vqagen.core.text import wording
+from vqagen.core.text import can_be_rewritten, wording
 from vqagen.dataset.manifest import Receipt, as_reject
-from vqagen.dataset.schema import MADE_FROM_KEY, PIVOT_KEY, Row, dotless
+from vqagen.dataset.schema import MADE_FROM_KEY, NOT_REWRITTEN_KEY, PIVOT_KEY, Row, dotless
 from vqagen.shifts.family import Family, QuestionFamily, QuestionVariant, RewritingFamily
 from vqagen.shifts.selection import Selection, all_shifts, severities_of
 from vqagen.stages.bundles import Bundle, StoredImage
@@ -32,6 +33,7 @@ class RowMaker:
 
     def rows(self, photo: Photo, question: Question, bundle: Bundle) -> list[Row]:
         assert bundle.source_image is not None
+        question = self._marked_if_too_long(question)
         images, texts = self._images(question, bundle), self._texts(question, bundle)
         offered = Selection(
             images=[shift for shift in self._selection.images if shift.name in images] or [UNSHIFTED],
@@ -40,7 +42,7 @@ class RowMaker:
         pairs = pair_shifts(offered, texts, self._recipe.seed, question.question_id)
         images[NONE] = [StoredImage(NONE, bundle.source_image)]
         texts[NONE] = QuestionVariant(NONE, question.question_id, question.text)
-        rules = self._risks.about(question.text)
+        rules = self._risks.about(question)
 
         def can_meet(pair: ShiftPair) -> bool:
             text = texts[pair.question.name]
@@ -64,6 +66,14 @@ class RowMaker:
                 }
                 rows.append(about | _cells(question, pair, image, texts[pair.question.name]))
         return rows
+
+    def _marked_if_too_long(self, question: Question) -> Question:
+        families = (self._families.get(shift.family) for shift in self._selection.questions)
+        if can_be_rewritten(question.text) or not any(isinstance(family, RewritingFamily) for family in families):
+            return question
+        self._receipt["not_rewritten"] += 1
+        notes = json.loads(question.metadata or "{}") | {NOT_REWRITTEN_KEY: "too_long"}
+        return question._replace(metadata=json.dumps(notes))
 
     def _applicable(self, shifts: list[Shift], question: Question) -> list[Shift]:
         real = (shift for shift in shifts if shift != UNSHIFTED)
@@ -91,6 +101,8 @@ class RowMaker:
             variant, fault = self._checked_variant(question, shift, made)
             if variant is None:
                 continue
+            if not fault and variant.label is None and favours_an_option(question.text, variant.text, question.choices):
+                fault = "favours_option"
             if fault or wording(variant.text) in wordings:
                 self._reject(question, variant, fault or "duplicate")
             else:
@@ -107,7 +119,9 @@ class RowMaker:
         if isinstance(family, QuestionFamily) and shift.name in made:
             return made[shift.name], family.fault(question, made[shift.name])
         if isinstance(family, RewritingFamily) and (rewrite := self._rewrites.get((question.text, shift.name))):
-            return family.variant(question, rewrite), self._fault_given(question, rewrite.rewrite, question.answer)
+            # Checking only the right option would let the wrong ones' words through, which tells as much.
+            answer = None if question.choices else question.answer
+            return family.variant(question, rewrite), self._fault_given(question, rewrite.rewrite, answer)
         return None, None
 
     def _fault_given(self, question: Question, rewrite: str, answer: str | None) -> str | None:
@@ -131,9 +145,7 @@ class RowMaker:
         if not self._families[shift.family].applies_to(asked, shift.name):
             return False
         # A row has one answer_risk, which the image view shows beside the source's question.
-        risks = {
-            self._risks.risk(self._risks.about(each), shift, image.severity) for each in (question.text, text.text)
-        }
+        risks = {self._risks.risk(self._risks.about(each), shift, image.severity) for each in (question, asked)}
         return len(risks) == 1
 
 

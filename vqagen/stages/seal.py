@@ -73,6 +73,8 @@ def _counts(by_shard: dict[str, Receipt], skipped: int) -> Counts:
         expanded_bytes=sum(each["expanded_bytes"] for each in receipts),
         dropped_for_risk=sum(each["dropped_for_risk"] for each in receipts),
         relabelled=sum(each.get("relabelled", 0) for each in receipts),
+        with_options=sum(each.get("with_options", 0) for each in receipts),
+        not_rewritten=sum(each.get("not_rewritten", 0) for each in receipts),
         skipped=skipped,
         splits=_added({split_of(shard): each["rows"]} for shard, each in by_shard.items()),
         views=_added(each["views"] for each in receipts),

@@ -1,17 +1,20 @@
 """Training rows, in an order that depends only on the seed and the step."""
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
-from vqagen.core.accuracy import answer_key
 from vqagen.core.errors import InputError
+from vqagen.core.metrics.accuracy import answer_key
 from vqagen.dataset.corpus import Corpus
+from vqagen.dataset.schema import POSED_COLUMNS, posed_row
 from vqagen.dataset.shuffle import Shuffle, in_blocks
 
 
@@ -47,13 +50,13 @@ class TrainingSet:
         questions: dict[str, None] = {}
         for part in corpus.parts:
             for view in views:
-                rows = corpus.rows(part, view, ["question", "answer"])
+                rows = corpus.rows(part, view, [*POSED_COLUMNS, "answer"])
                 rows = rows.filter(rows["answer"].is_valid())
                 self.sizes[part] += len(rows)
                 self._answers.update(
                     {item["values"]: item["counts"] for item in rows["answer"].value_counts().to_pylist()}
                 )
-                questions.update(dict.fromkeys(rows["question"].unique().to_pylist()))
+                questions.update(dict.fromkeys(_texts(rows)))
         self.questions, self.sizes = list(questions), +self.sizes
         if not self.sizes:
             raise InputError(f"{corpus.name} has no such rows with answers. Check --split, --view and the shifts.")
@@ -103,9 +106,10 @@ class TrainingSet:
         examples = []
         credit_of = cache(_credit)
         for part, view in product(parts, self._views):
-            rows = self.corpus.rows(part, view, ["image_id", "question", "answer", "answers"])
+            rows = self.corpus.rows(part, view, ["image_id", *POSED_COLUMNS, "answer", "answers"])
             for row in self.corpus.with_images(part, view, rows.filter(rows["answer"].is_valid())):
-                examples.append(Example(row["image"], row["question"], credit_of(row["answer"], tuple(row["answers"]))))
+                credit = credit_of(self.corpus.scoring.metric, row["answer"], tuple(row["answers"]))
+                examples.append(Example(row["image"], posed_row(row), credit))
         if not examples:
             raise InputError(f"No photo of {', '.join(parts)} can be read.")
         return _Block(parts, examples)
@@ -116,7 +120,16 @@ def _positions(step: int, size: int, rank: int, ranks: int) -> range:
     return range(first, first + size)
 
 
-def _credit(answer: str, answers: tuple[str, ...]) -> dict[str, float]:
+def _texts(rows: pa.Table) -> Iterable[str]:
+    if rows["choices"].null_count == rows["context"].null_count == len(rows):
+        return rows["question"].unique().to_pylist()
+    return map(posed_row, rows.select(POSED_COLUMNS).to_pylist())
+
+
+def _credit(metric: str, answer: str, answers: tuple[str, ...]) -> dict[str, float]:
+    """Only the vqa metric takes answers for votes. To the others, each is right."""
+    if metric != "vqa":
+        return dict.fromkeys([answer, *answers], 1.0)
     key = answer_key(answers, "official", answer)
     return {text: key.score(text) for text in {answer, *answers}}
 

@@ -8,15 +8,17 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, TypedDict
 
-from vqagen.core.accuracy import Mode
 from vqagen.core.errors import InputError, unknown
 from vqagen.core.hashing import digest
+from vqagen.core.metrics.accuracy import Mode
 from vqagen.core.tables import Table
 from vqagen.core.text import wording
 from vqagen.dataset.corpus import Corpus, Subset
 from vqagen.dataset.schema import Row
 from vqagen.evaluation.predict import PredictRequest, predict
+from vqagen.evaluation.report import ScoreReport
 from vqagen.evaluation.score import score
+from vqagen.evaluation.summary import metric_words
 from vqagen.training.designs import DESIGNS, LabelledView, further_tests
 from vqagen.training.settings import train_settings
 from vqagen.training.train import train
@@ -39,6 +41,9 @@ class ExperimentReport(TypedDict):
     seeds: list[int]
     sample: int | None
     mode: Mode
+    """Unless it was chosen, a test whose benchmark always normalises does so."""
+    metrics: dict[str, str]
+    """By test."""
     results: dict[str, dict[str, OverSeeds]]
     """By training arm, then by test."""
     excluded_questions: dict[str, dict[str, int]]
@@ -67,16 +72,18 @@ def _slug(label: str) -> str:
     return plain if re.fullmatch(r"[\w ,+()-]+", label) else f"{plain}-{digest(label)[:6]}"
 
 
-def _tested(
-    folder: Path, own_class: str, test: LabelledView, sample: int | None, mode: Mode
-) -> dict[str, float | None]:
-    """Accuracy; and a benchmark's own measure, where that is something else."""
+def _tested(folder: Path, own_class: str, test: LabelledView, sample: int | None, mode: Mode | None) -> ScoreReport:
     path = folder / "predictions" / f"{_slug(test.label)}.jsonl"
     request = PredictRequest(test.corpus, [test.view], sample, batch_size=_PREDICTION_BATCH)
     predict(request, trained_model(folder, own_class), path)
     report = score(test.corpus, [path], mode).report
     for warning in report["warnings"]:
         log.warning("%s", warning)
+    return report
+
+
+def _headlines(test: LabelledView, report: ScoreReport) -> dict[str, float | None]:
+    """Accuracy; and a benchmark's own measure, where that is something else."""
     figures: dict[str, float | None] = {test.label: report["accuracy"][test.view]}
     for key, value in (report["benchmark"] or {}).items():
         if key in ("flips", "main_right_sub_right") and not isinstance(value, str):
@@ -92,7 +99,7 @@ def run_experiment(
     seeds: list[int],
     out: Path,
     sample: int | None,
-    mode: Mode,
+    mode: Mode | None,
 ) -> ExperimentReport:
     if name not in DESIGNS:
         raise unknown("experiment", name, DESIGNS)
@@ -102,6 +109,7 @@ def run_experiment(
     arms, extra, overlaps = DESIGNS[name](datasets), further_tests(tests), {}
     results: dict[str, dict[str, list[float | None]]] = {}
     excluded: dict[str, dict[str, int]] = {}
+    metrics: dict[str, str] = {}
     for arm in arms:
         fair = []
         for test in [*arm.tests, *extra]:
@@ -118,7 +126,10 @@ def run_experiment(
             train(arm.training.corpus, [arm.training.view], settings, folder)
             for test in fair:
                 left = any(test.corpus.size(part, test.view) for part in test.corpus.parts)
-                figures = _tested(folder, settings.model, test, sample, mode) if left else {test.label: None}
+                figures: dict[str, float | None] = {test.label: None}
+                if left:
+                    scored = _tested(folder, settings.model, test, sample, mode)
+                    figures, metrics[test.label] = _headlines(test, scored), metric_words(scored)
                 for column, value in figures.items():
                     results.setdefault(arm.label, {}).setdefault(column, []).append(value)
     summary = {label: {column: _over_seeds(runs) for column, runs in row.items()} for label, row in results.items()}
@@ -127,7 +138,8 @@ def run_experiment(
         settings=values,
         seeds=seeds,
         sample=sample,
-        mode=mode,
+        mode=mode or "official",
+        metrics=metrics,
         results=summary,
         excluded_questions=excluded,
     )
@@ -147,7 +159,10 @@ def experiment_tables(report: ExperimentReport) -> list[Table]:
         return Table(title, ["training", *columns], [[label, *map(row.get, columns)] for label, row in rows.items()])
 
     seeds = ", ".join(map(str, report["seeds"]))
-    tables = [table(f"{report['experiment']}: mean and deviation over seeds {seeds}", report["results"])]
+    metrics = set(report["metrics"].values())
+    named = metrics if len(metrics) == 1 else [f"{metric} for {test}" for test, metric in report["metrics"].items()]
+    title = f"{report['experiment']}: mean and deviation over seeds {seeds} (metric: {'; '.join(named)})"
+    tables = [table(title, report["results"])]
     if any(count for row in report["excluded_questions"].values() for count in row.values()):
         tables.append(table("Test questions left out, since training has them too", report["excluded_questions"]))
     return tables

@@ -92,6 +92,9 @@ class Inputs:
                 decoded.update(zip(new, pool.map(self._decode, new.values()), strict=True))
         return torch.from_numpy(np.stack([decoded[key] for key in keys]))
 
+    def count_cut(self, texts: list[str]) -> int:
+        return sum(bool(each.overflowing) for each in self.tokenizer.encode_batch(texts))
+
     def questions(self, texts: list[str]) -> tuple[Tensor, Tensor]:
         """Tokens, and their mask."""
         encoded = self.tokenizer.encode_batch(texts)

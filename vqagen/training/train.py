@@ -24,10 +24,12 @@ from vqagen.models.devices import best_device
 from vqagen.training import checkpoint
 from vqagen.training.data import TrainingSet
 from vqagen.training.fingerprint import input_digests
+from vqagen.training.inputs import Inputs
 from vqagen.training.settings import TrainSettings
 from vqagen.training.trainer import Trainer, learning_rate
 
 LOG_EVERY = 10
+_TEXTS_LOOKED_AT = 2000
 
 log = logging.getLogger("vqagen")
 
@@ -66,6 +68,18 @@ def _stored_description(out: Path, request: dict[str, Any], overwrite: bool) -> 
     return stored if (out / checkpoint.STATE).exists() else None
 
 
+def _warn_of_cut_texts(inputs: Inputs, texts: list[str]) -> None:
+    """Options come last, so they are the first to go."""
+    sample = texts[:: max(1, len(texts) // _TEXTS_LOOKED_AT)]
+    if cut := inputs.count_cut(sample):
+        log.warning(
+            "%.0f%% of the questions, with their context and options, are past the model's %d tokens, and it will not "
+            "see their ends. Raise --set max_tokens, if the model allows.",
+            max(1, 100 * cut / len(sample)),
+            inputs.max_tokens,
+        )
+
+
 def _prepare_folder(out: Path, description: dict[str, Any], done: int) -> None:
     folder, metrics = Folder(out), out / checkpoint.METRICS
     if not done:
@@ -92,6 +106,8 @@ def train(
     stored, is_main = _stored_description(out, request, overwrite), accelerator.is_main_process
     trainer = Trainer(rows, settings, accelerator, stored)
     done = trainer.restore(checkpoint.read_state(out)) if stored else 0
+    if is_main:
+        _warn_of_cut_texts(trainer.learner.inputs, rows.questions)
     accelerator.wait_for_everyone()
     with ExitStack() as stack:
         if is_main:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from vqagen.core.codec import extension
+from vqagen.core.metrics.posing import letter_of
 from vqagen.dataset.exports.stream import Export
-from vqagen.dataset.schema import SHIFT_COLUMNS, Row
-from vqagen.models.prompts import SHORT_ANSWER
+from vqagen.dataset.schema import SHIFT_COLUMNS, Row, posed_row
 from vqagen.sources.base import answer_type_of
 from vqagen.sources.published import coco_file
 
@@ -56,12 +56,21 @@ def _origin(row: Row) -> dict[str, Any]:
     return {name: row[name] for name in ("id", "question_id", "image_id", *SHIFT_COLUMNS)}
 
 
+def _question(row: Row) -> dict[str, Any]:
+    """Readers of this layout show a model `question` alone, so that is the whole text."""
+    fields = {"question": posed_row(row), "vqagen": _origin(row)}
+    return fields | ({"multiple_choices": row["choices"]} if row["choices"] else {})
+
+
 def write_vqa(job: Export) -> None:
     images = _Images(job.folder)
     for split in job.counts:
         name = split if _NO_OTHER_NAME.get(split) in job.counts else _COCO_NAMES.get(split, split)
         header = {
-            "info": {"description": f"The {job.view} view of {job.source['name']}, shifted by vqagen"},
+            "info": {
+                "description": f"The {job.view} view of {job.source['name']}, shifted by vqagen",
+                "metric": job.built.scoring.metric,
+            },
             "license": {"name": job.source["credit"]},
             "task_type": "Open-Ended",
             "data_type": "mscoco",
@@ -73,7 +82,7 @@ def write_vqa(job: Export) -> None:
             for row in job.rows(split):
                 image_id, _ = images.save(row, lambda number, name=name: f"{name}/{coco_file(name, number)}")  # type: ignore[misc]
                 ids = {"question_id": row["integer_id"], "image_id": image_id}
-                add_question(ids | {"question": row["question"], "vqagen": _origin(row)})
+                add_question(ids | _question(row))
                 if row["answers"]:
                     path = job.folder / f"v2_mscoco_{name}_annotations.json"
                     add_label = add_label or stack.enter_context(_streamed_list(path, header, "annotations"))
@@ -100,7 +109,9 @@ def write_llava(job: Export) -> None:
                 suffix = extension(row["image"])
                 _, path = images.save(row, lambda number, suffix=suffix: f"{number // 10_000:04d}/{number}.{suffix}")  # type: ignore[misc]
                 # LLaVA would take the marker, inside a question, for a second image.
-                question = row["question"].replace("<image>", "image")
-                turns = [{"from": "human", "value": f"<image>\n{question}\n{SHORT_ANSWER}"}]
-                turns += [] if row["answer"] is None else [{"from": "gpt", "value": row["answer"]}]
+                question = posed_row(row).replace("<image>", "image")
+                turns = [{"from": "human", "value": f"<image>\n{question}\n{job.instruction(row)}"}]
+                if row["answer"] is not None:
+                    reply = letter_of(row["answer"], row["choices"]) if row["choices"] else row["answer"]
+                    turns.append({"from": "gpt", "value": reply})
                 add({"id": row["id"], "image": path, "conversations": turns})

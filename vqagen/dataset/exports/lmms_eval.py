@@ -3,20 +3,29 @@
 import glob
 import json
 import shutil
+from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vqagen.core import accuracy
+from vqagen.core import metrics
+from vqagen.core.metrics.posing import usual_instruction
 from vqagen.core.paths import shipped
-from vqagen.dataset.exports.stream import Export
-from vqagen.dataset.schema import IMAGE, SCHEMA, TEXT_COLUMNS
+from vqagen.dataset.exports.stream import BUILD_KEY, Export, short_signature
+from vqagen.dataset.schema import IMAGE, SCHEMA, TEXT_COLUMNS, Row
 from vqagen.dataset.writer import GROUP_ROWS
-from vqagen.models.prompts import MAX_ANSWER_TOKENS, SHORT_ANSWER
+from vqagen.models.replies import MAX_ANSWER_TOKENS
 
+_ABOUT_THE_TASK = ("view", "split", "metric", BUILD_KEY)
 _SCHEMA = pa.schema(
-    [*map(SCHEMA.field, TEXT_COLUMNS), *((name, pa.string()) for name in ("view", "split")), ("image", IMAGE)],
+    [
+        *map(SCHEMA.field, TEXT_COLUMNS),
+        *((name, pa.string()) for name in _ABOUT_THE_TASK),
+        ("rotation", pa.int32()),
+        ("image", IMAGE),
+    ],
     metadata={"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})},
 )
 
@@ -24,30 +33,57 @@ _SCHEMA = pa.schema(
 def write_lmms_eval(job: Export) -> None:
     # The scoring rules travel as files, so that lmms-eval's environment needs no vqagen.
     shutil.copyfile(shipped("dataset.exports", "vqagen_task.py"), job.folder / "vqagen_task.py")
-    shutil.copyfile(accuracy.__file__, job.folder / "vqagen_accuracy.py")
+    (job.folder / "vqagen_metrics").mkdir()
+    for module in Path(metrics.__file__).parent.glob("*.py"):
+        shutil.copyfile(module, job.folder / "vqagen_metrics" / module.name)
     for split in job.counts:
-        rows = (row | {"view": job.view, "split": split, "image": {"bytes": row["image"]}} for row in job.rows(split))
+        docs = _docs(job, split)
         with pq.ParquetWriter(job.folder / f"{split}.parquet", _SCHEMA, dictionary_pagesize_limit=2**30) as writer:
-            while group := list(islice(rows, GROUP_ROWS)):
+            while group := list(islice(docs, GROUP_ROWS)):
                 writer.write_table(pa.Table.from_pylist(group, _SCHEMA))
         task = f"vqagen_{job.view}_{split}"
-        settings = {
-            "task": task,
-            "dataset_path": "parquet",
-            # `datasets` takes a file's name as a pattern.
-            "dataset_kwargs": {"data_files": {split: glob.escape(str(job.target / f"{split}.parquet"))}},
-            "test_split": split,
-            "output_type": "generate_until",
-            "doc_to_target": "answer",
-            "generation_kwargs": {"max_new_tokens": MAX_ANSWER_TOKENS, "temperature": 0, "do_sample": False},
-            "lmms_eval_specific_kwargs": {"default": {"pre_prompt": "", "post_prompt": f"\n{SHORT_ANSWER}"}},
-        }
-        lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
-        lines += [
-            f"{name}: !function vqagen_task.{name}" for name in ("doc_to_visual", "doc_to_text", "process_results")
-        ]
-        lines.append("metric_list:")
-        for metric, aggregation in (("accuracy", "mean_accuracy"), ("predictions", "save_predictions")):
-            lines += [f"  - metric: {metric}", f"    aggregation: !function vqagen_task.{aggregation}"]
-            lines.append("    higher_is_better: true")
-        (job.folder / f"{task}.yaml").write_text("\n".join([*lines, ""]), encoding="utf-8")
+        (job.folder / f"{task}.yaml").write_text(_task_file(job, task, split), encoding="utf-8")
+
+
+def _docs(job: Export, split: str) -> Iterator[Row]:
+    """`choices` are in the stored order, and `rotation` says how they are shown."""
+    about = {
+        "view": job.view,
+        "split": split,
+        "metric": job.built.scoring.metric,
+        BUILD_KEY: short_signature(job.built),
+    }
+    for row in job.rows(split):
+        for rotation in job.rotations(row):
+            yield row | about | {"rotation": rotation if job.circular else None, "image": {"bytes": row["image"]}}
+
+
+def _task_file(job: Export, task: str, split: str) -> str:
+    metric = job.built.scoring.metric
+    prompts = {
+        "pre_prompt": "",
+        "post_prompt": f"\n{usual_instruction(metric, has_options=False)}",
+        "option_post_prompt": f"\n{usual_instruction(metric, has_options=True)}",
+    }
+    settings = {
+        "task": task,
+        "task_alias": f"{task} ({metric}{', circular' if job.circular else ''})",
+        "dataset_path": "parquet",
+        # `datasets` takes a file's name as a pattern.
+        "dataset_kwargs": {"data_files": {split: glob.escape(str(job.target / f"{split}.parquet"))}},
+        "test_split": split,
+        "output_type": "generate_until",
+        "doc_to_target": "answer",
+        "generation_kwargs": {"max_new_tokens": MAX_ANSWER_TOKENS, "temperature": 0, "do_sample": False},
+        "lmms_eval_specific_kwargs": {"default": prompts},
+    }
+    lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
+    lines += [f"{name}: !function vqagen_task.{name}" for name in ("doc_to_visual", "doc_to_text", "process_results")]
+    aggregations = {"accuracy": "circular_accuracy" if job.circular else "mean_accuracy"}
+    if metric == "pope":
+        aggregations |= {"f1": "pope_f1", "yes_share": "pope_yes_share"}
+    lines.append("metric_list:")
+    for name, aggregation in (aggregations | {"predictions": "save_predictions"}).items():
+        lines += [f"  - metric: {name}", f"    aggregation: !function vqagen_task.{aggregation}"]
+        lines.append("    higher_is_better: true")
+    return "\n".join([*lines, ""])

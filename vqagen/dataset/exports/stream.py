@@ -6,12 +6,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from vqagen.core.metrics.posing import rotation_count, usual_instruction
 from vqagen.core.progress import track
 from vqagen.dataset.built import Built
+from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.folder import split_of
 from vqagen.dataset.manifest import SourceCredit
 from vqagen.dataset.row_filter import RowFilter
 from vqagen.dataset.schema import Row, integer_id
+
+BUILD_KEY = "vqagen_build"
+
+
+def short_signature(corpus: Corpus) -> str | None:
+    """Results carry it back, so that `score` can tell if they are for another build."""
+    return corpus.signature and corpus.signature[:16]
 
 
 @dataclass
@@ -23,6 +32,7 @@ class Export:
     """Where to write."""
     target: Path
     """Where the folder will end up."""
+    circular: bool = False
 
     @property
     def source(self) -> SourceCredit:
@@ -38,6 +48,12 @@ class Export:
     def rows(self, split: str) -> Iterator[Row]:
         """`image` is the bytes of a file. Each row also has an `integer_id`."""
         return track(self._rows(split), split, self.counts[split], "rows")
+
+    def rotations(self, row: Row) -> range:
+        return range(rotation_count(row["choices"]) if self.circular else 1)
+
+    def instruction(self, row: Row) -> str:
+        return usual_instruction(self.built.scoring.metric, bool(row["choices"]))
 
     def _rows(self, split: str) -> Iterator[Row]:
         for number, part in enumerate(self.built.planned_parts):

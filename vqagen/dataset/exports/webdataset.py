@@ -52,5 +52,5 @@ def _card(job: Export, suffix: str) -> str:
     config = {"config_name": "default", "description": uuid.uuid4().hex, "data_files": files}
     header = {"configs": [config], "dataset_info": {"features": features}}
     lines = [f"{key}: {json.dumps(value)}" for key, value in header.items()]
-    about = f"The {job.view} view of {job.source['name']}, shifted by vqagen."
+    about = f"The {job.view} view of {job.source['name']}, shifted by vqagen. Its metric is {job.built.scoring.metric}."
     return "\n".join(["---", *lines, "---", "", about, "", job.source["credit"], ""])

@@ -36,12 +36,12 @@ class _OncePerImage(nn.Module):
 
 class Blip(Generative):
     auto_class = "BlipForQuestionAnswering"
-    # BLIP learnt from bare questions, and takes an instruction for part of the question.
-    usual_instruction = ""
 
     def __init__(self, model: Any, processor: Any, generation: Generation, device: str) -> None:
         # It never reasons, so whatever it has written is answer.
         super().__init__(model, processor, generation._replace(allow_cut=True), device)
+        # It learnt from bare questions, and takes an instruction for part of the question.
+        self.instruction = generation.instruction or ""
         self._projections = []
         for layer in model.text_encoder.encoder.layer:
             attention = layer.crossattention.self
@@ -51,7 +51,7 @@ class Blip(Generative):
     def prepare(self, files: list[bytes], questions: list[str]) -> _Prepared:
         images = distinct_images(files)
         pixels = self._processor.image_processor(list(map(open_image, images.files)), return_tensors="pt").pixel_values
-        prompts = list(map(self._prompt, questions))
+        prompts = list(map(self._as_text, questions))
         texts = self._processor.tokenizer(prompts, padding=True, padding_side="right", return_tensors="pt")
         return _Prepared(images, pixels, texts.input_ids, texts.attention_mask)
 

@@ -13,7 +13,6 @@ from vqagen.core.codec import open_image
 from vqagen.models.answering.interface import Generation
 from vqagen.models.answering.local import DistinctImages, distinct_images
 from vqagen.models.answering.transformers_base import Generative
-from vqagen.models.prompts import SHORT_ANSWER
 from vqagen.models.replies import Answer
 
 MAX_PIXELS = 1_605_632
@@ -42,7 +41,6 @@ class _Prepared(NamedTuple):
 
 class ChatModel(Generative):
     auto_class = "AutoModelForImageTextToText"
-    usual_instruction = SHORT_ANSWER
 
     def __init__(self, model: Any, processor: Any, generation: Generation, device: str) -> None:
         super().__init__(model, processor, generation, device)
@@ -56,7 +54,7 @@ class ChatModel(Generative):
     def prepare(self, files: list[bytes], questions: list[str]) -> _Prepared:
         images = distinct_images(files)
         opened = list(map(open_image, images.files))
-        inputs = self._inputs([opened[at] for at in images.of_row], list(map(self._prompt, questions)))
+        inputs = self._inputs([opened[at] for at in images.of_row], list(map(self._as_text, questions)))
         if self._model.config.model_type not in _ENCODE_IMAGES_APART:
             return _Prepared(inputs, images, [])
         # A processor wants a text too. Only what it makes of the image is used.

@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 
 from vqagen.core.codec import encode, extension
+from vqagen.core.metrics.posing import SHORT_ANSWER
 from vqagen.core.settings import LLMSettings
 from vqagen.models.answering.interface import Generation, Model
 from vqagen.models.llm.chat import open_chat
 from vqagen.models.llm.endpoint import check_endpoint
 from vqagen.models.llm.messages import Prompt, Reply
-from vqagen.models.prompts import SHORT_ANSWER
 from vqagen.models.replies import Answer, read_reply
 
 _DECISIVE_SETTINGS = ("url", "temperature", "reasoning_effort", "max_tokens", "max_tokens_name")
@@ -41,8 +41,7 @@ def _answer(reply: Reply, allow_cut: bool) -> Answer:
 @contextmanager
 def endpoint_model(settings: LLMSettings, generation: Generation) -> Iterator[Model]:
     check_endpoint(settings)
-    instruction = SHORT_ANSWER if generation.instruction is None else generation.instruction
-    description = {"name": settings.model, "kind": "endpoint", "instruction": instruction}
+    description = {"name": settings.model, "kind": "endpoint", "allow_cut": generation.allow_cut}
     description |= {name: getattr(settings, name) for name in _DECISIVE_SETTINGS}
     grey = encode(np.full((224, 224, 3), 128, np.uint8), "png")
     harmless = _prompt(grey, f"What color is it?\n{SHORT_ANSWER}", generation)
@@ -54,11 +53,12 @@ def endpoint_model(settings: LLMSettings, generation: Generation) -> Iterator[Mo
             return await asyncio.gather(*(chat.ask(prompt, fresh) for prompt in prompts))
 
         def answer(files: list[bytes], questions: list[str], fresh: bool = False) -> list[Answer]:
-            texts = [f"{question}\n{instruction}".rstrip() for question in questions]
-            prompts = [_prompt(file, text, generation) for file, text in zip(files, texts, strict=True)]
+            prompts = [_prompt(file, text, generation) for file, text in zip(files, questions, strict=True)]
             return [_answer(reply, generation.allow_cut) for reply in runner.run(ask_all(prompts, fresh))]
 
         try:
-            yield Model(answer, description | {"allow_cut": generation.allow_cut}, None, partial(answer, fresh=True))
+            yield Model(
+                answer, description, answer_afresh=partial(answer, fresh=True), instruction=generation.instruction
+            )
         finally:
             runner.run(stack.aclose())

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vqagen.core.errors import InputError, first_line
-from vqagen.models.prompts import MAX_ANSWER_TOKENS
-from vqagen.models.replies import Answer
+from vqagen.models.replies import MAX_ANSWER_TOKENS, Answer
 
 Ask = Callable[[list[bytes], list[str]], list[Answer]]
 """Image files and their questions in, an answer for each out."""
@@ -30,6 +29,8 @@ class Model(NamedTuple):
     begin: Begin | None = None
     batches_ahead: int = 0
     """How many to begin before waiting for the first."""
+    instruction: str | None = ""
+    """What is to follow each question. None stands for the usual one of its kind."""
 
 
 class Generation(NamedTuple):

@@ -27,4 +27,4 @@ def pretrained_model(ref: ModelRef, generation: Generation) -> Model:
 
     copies = on_each_device(load)
     description = {"name": ref.name, "revision": ref.revision, "precision": copies[0].precision}
-    return local_model(copies, description | copies[0].description)
+    return local_model(copies, description | copies[0].description)._replace(instruction=copies[0].instruction)

@@ -12,6 +12,7 @@ from vqagen.models.replies import Answer, is_mark, read_reply
 class Pretrained(Answerer):
     auto_class: ClassVar[str]
     description: dict[str, Any]
+    instruction: str | None = ""
 
     def __init__(self, model: Any, processor: Any, generation: Generation, device: str) -> None:
         self.device, self.precision = device, str(model.dtype).removeprefix("torch.")
@@ -35,25 +36,18 @@ class Pretrained(Answerer):
 
 
 class Generative(Pretrained):
-    usual_instruction: ClassVar[str]
-
     def __init__(self, model: Any, processor: Any, generation: Generation, device: str) -> None:
         super().__init__(model, processor, generation, device)
-        self._instruction = self.usual_instruction if generation.instruction is None else generation.instruction
+        self.instruction = generation.instruction
         self._greedy = {"do_sample": False, "num_beams": 1, "max_new_tokens": generation.max_tokens}
         self._last_image = LastImage()
         self.description = {
             "kind": "generative",
-            "instruction": self._instruction,
             "max_tokens": generation.max_tokens,
             "allow_cut": generation.allow_cut,
             "thinking": None,
             "max_pixels": None,
         }
-
-    def _prompt(self, question: str) -> str:
-        text = self._as_text(question)
-        return f"{text}\n{self._instruction}" if self._instruction else text
 
     def _read(self, written: list[int], end_tokens: list[int]) -> Answer:
         end = next((at for at, token in enumerate(written) if token in end_tokens), None)

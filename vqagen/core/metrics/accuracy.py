@@ -1,7 +1,4 @@
-"""VQA accuracy, by the rules of the official scorer (GT-Vision-Lab/VQA, March 2021).
-
-Exported lmms-eval tasks carry a copy of this file, so it imports only the standard library.
-"""
+"""VQA accuracy, by the rules of the official scorer (GT-Vision-Lab/VQA, March 2021)."""
 
 import re
 from collections import Counter
