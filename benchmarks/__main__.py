@@ -23,6 +23,7 @@ OTHERS = {
     "planning": "scale.planning",
     "scoring": "models.scoring",
     "scoring_all_views": "models.scoring_all_views",
+    "small_text": "small_text.legibility",
     "kills": "scale.random_kills",
 }
 

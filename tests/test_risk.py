@@ -2,7 +2,7 @@ import pytest
 
 from vqagen.checks.risk import RiskRules
 from vqagen.core.recipe import load_recipe
-from vqagen.core.records import Question, Shift
+from vqagen.core.records import UNSHIFTED, Question, Shift
 from vqagen.shifts.selection import all_shifts
 
 
@@ -41,3 +41,22 @@ def test_risk_depends_on_severity_colour_transfer_and_the_users_rules(tmp_path):
     assert risk("What color is the bus?", "art", **{"style.keep_colors": False}) == "color"
     (tmp_path / "rules.toml").write_text('[[rules]]\nrisk = "count"\nshifts = ["fog"]\nquestion = "how many"')
     assert risk("How many cats?", "fog", **{"risk.file": tmp_path / "rules.toml"}) == "count"
+
+
+def test_on_a_document_the_questions_words_do_not_matter():
+    recipe = load_recipe("full")
+    shifts = all_shifts(recipe).images
+    rules = RiskRules(recipe, shifts)
+    about = rules.about(Question("1", "Who paid?", has_small_text=True))
+    spared = [shift.name for shift in shifts if not rules.risk(about, shift, 3 if shift.has_severity else None)]
+    assert sorted(spared) == ["brightness", "contrast", "saturate", "spatter"]
+    assert rules.risk(about, Shift("defocus_blur", "corruption"), 1) == "text"
+    assert rules.risk(about, Shift("a_plugin", "corruption"), 1) == "text"
+    assert rules.risk(about, UNSHIFTED, None) is None
+
+
+def test_options_can_make_a_question_sensitive():
+    recipe = load_recipe("full")
+    rules = RiskRules(recipe, all_shifts(recipe).images)
+    about = rules.about(Question("1", "Which is true?", choices=["It is foggy", "It is not"]))
+    assert rules.risk(about, Shift("fog", "corruption"), 3) == "weather"

@@ -5,8 +5,12 @@ from collections.abc import Sequence
 
 from .posing import LETTERS
 
-_DECORATION = re.compile(r"\*\*|`|</?answer>|\\(?:boxed|text(?:bf)?)\{(?=[^{}]{0,200}\})")
-_ONLY_A_LETTER = re.compile(r"(?:(?:final )?(?:answer|option)\W{1,3})?[(\[\"'$*]*([a-z])[\])}\"'$*.:]*", re.IGNORECASE)
+_DECORATION = re.compile(
+    r"\*\*|`|</?answer>|\{\s*\"(?=answer\":)|(?<=answer)\"(?=:)|\\(?:boxed|text(?:bf)?)\{(?=[^{}]{0,200}\})"
+)
+_ONLY_A_LETTER = re.compile(
+    r"(?:(?:final )?(?:answer|option)\W{1,3})?[(\[\"'$*]*([a-z])[\])}\"'$*.:\s]*", re.IGNORECASE
+)
 # A capital that labels an option, and is no word: "(A) red", "A. red" or "A, because", and not "A dog" or "B cells".
 _LABEL = re.compile(
     r"(?i:(?:option|choice) )?"
@@ -127,6 +131,8 @@ def _mentions(text: str, option: str) -> list[re.Match[str]]:
     if not words:
         return []
     pattern = r"\s+".join(map(re.escape, words))
+    if pattern.lower() == "no":
+        pattern += r"(?! \w)"  # "No idea" is not the option No.
     flags = re.NOFLAG if len(_plain(option)) <= 2 and not _plain(option).istitle() else re.IGNORECASE
     return list(re.finditer(rf"(?<![\w/^-])(?<!\d[.,]){pattern}(?![\w/^%-]|[.,]\d)", text, flags))
 
