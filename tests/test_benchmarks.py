@@ -53,8 +53,6 @@ def test_a_perfect_model_gets_100_and_an_empty_or_wrong_one_0(layout, tmp_path, 
     tables = csv.DictReader(cli("score", out, out.parent / "perfect.jsonl", "--format=csv").out.splitlines())
     assert all(f"(metric: {LAYOUTS[layout]}" in row["table"] for row in tables)
     has_small_text = bool(re.search("doc|chart|text|mmmu|mmstar|science|ai2d", layout.__name__))
-        name in layout.__name__ for name in ["doc", "chart", "text", "mmmu", "mmstar", "science", "ai2d"]
-    )
     assert {row["answer_risk"] for row in rows_of(out)} == {"text" if has_small_text else None}
 
 
