@@ -299,3 +299,16 @@ def test_a_build_begun_before_options_were_read_is_finished_as_it_began(tmp_path
 def lines_of_tsv(path):
     with path.open(newline="") as file:
         return list(csv.DictReader(file, delimiter="\t"))
+
+
+def test_the_first_releases_predictions_never_saw_the_options(tmp_path, cli):
+    _, data = layouts.kit_with_paths(tmp_path)
+    source, path = ["--source=table", f"--data={data}"], tmp_path / "p.jsonl"
+    model = {"name": "tests.benchmark_layouts:always_a", "kind": "callable"}
+    write_lines(path, [{"id": "dev_0", "view": "clean", "answer": "A"}])
+    (tmp_path / "p.jsonl.meta.json").write_text(json.dumps({"model": model, "source": "table", "splits": ["dev"]}))
+    assert "did not show the model the options" in cli("score", path, *source).err
+    with pytest.raises(InputError, match="without their options"):
+        cli("predict", *source, f"--model={model['name']}", f"--out={path}")
+    cli("predict", *source, f"--model={model['name']}", f"--out={path}", "--set=source.columns.choices=none")
+    assert len(lines_of(path)) == 4

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from vqagen.core.metrics.keys import METRICS, Scoring, key_for
 from vqagen.core.metrics.letters import read_option
 from vqagen.core.metrics.posing import LETTERS, rotated, rotation_count
+from vqagen.core.metrics.replies import read_reply
 from vqagen.core.metrics.yes_no import read_yes_or_no
-from vqagen.models.replies import read_reply
 
 COLOURS = ["red", "dark red", "blue", "not visible"]
 
@@ -31,6 +31,20 @@ COLOURS = ["red", "dark red", "blue", "not visible"]
         ("C", ["A blue car.", "The answer is a blue one", "It is not red. So the answer is C.", "C is correct."]),
         ("C", ["A. red: no\nB. dark red: no\nThe correct option is C", "The answer is A. No, my final answer is C."]),
         ("C", ["<think>A or B?</think>C", "I would choose (C) as the sky is red.", '{"answer": "C"}']),
+        (
+            "C",
+            ["It is dark, with no warm tint.\n\n**C**", "### Final Answer\nC", "The answer is C as it is cold", "C!"],
+        ),
+        ("C", ["C. blue\n\nExplanation:\nA. red is wrong", "I'd go with C.", "\u7b54\u6848\uff1aC\u3002"]),
+        (
+            None,
+            ["It isn\u2019t red.", "It is unlikely to be red.", "It is blue. The wall is red.", "A: The car is blue."],
+        ),
+        (
+            None,
+            ["It is blue. We can rule out option A.", "A. red or C. blue", "A. red B. dark red", "(A) red is wrong."],
+        ),
+        (None, ["A. red is one possibility, but looking at"]),
         ("D", ["not visible", "The colour is not visible.", "D: not visible"]),
         (None, ["", "E", "A or B", "A, B", "(A) and (C)", "red or blue", "A. blue", "It is not red.", "Is it red?"]),
         (None, ["A car is parked.", "I cannot tell.", "A. red\nB. dark red\nC. blue", "red\nblue", "(A) is wrong."]),
@@ -57,6 +71,10 @@ def test_reading_a_letter(expected, replies):
         ("C. Both A and B", ["x", "y", "Both A and B"], 2),
         ("C. A and B", ["x", "y", "A and B"], 2),
         ("No.", ["Yes", "No"], 1),
+        ("No, it is not.", ["Yes", "No"], 1),
+        ("Step 1: count them", ["1", "2"], None),
+        ("1. Look at the image", ["1", "2"], None),
+        ("The right one is C.", ["Left", "Right", "Straight"], None),
         ("I have no idea.", ["Yes", "No"], None),
     ],
 )
@@ -76,7 +94,8 @@ def test_real_replies_are_mostly_readable(shared):
 
 
 def test_a_cut_reply_that_opens_with_an_option_is_kept():
-    assert read_reply("B. The man is standing next to a", cut=True).error is None
+    for reply in ("B. The man is", "B\n\nThe car", "**B. blue** The", "The answer is B. The", "Yes, there is a"):
+        assert read_reply(reply, cut=True).error is None
     assert read_reply("Looking at the image, option A is", cut=True).error
 
 
@@ -99,6 +118,8 @@ def test_options_that_point_at_others_keep_their_meaning():
     [
         ("yes", ["yes", "Yes.", "**Yes**, there is a dog.", "There is a dog in the image.", "The answer is yes."]),
         ("no", ["No", "No, there isn't.", "There is no dog.", "There isn't a dog.", "No. But there is a cat."]),
+        ("no", ["No dog is visible.", "The image does not contain a dog.", "Based on the image, there is no dog."]),
+        (None, ["There is only a cat.", "There are zero dogs.", "There is no doubt that it is.", "There is a chance."]),
         (None, ["", "Yes or no", "yes, no", "No idea", "I do not know", "A cat.", "There is no way to tell.", "Yes?"]),
     ],
 )

@@ -15,7 +15,7 @@ from tests.colours import COLOURS, as_source, colour_of, write_table
 from tests.llm_server import completion, failure
 from tests.sources import lines_of
 from vqagen import BuildStopped, InputError
-from vqagen.models.replies import Answer, read_reply
+from vqagen.core.metrics.replies import Answer, read_reply
 
 RED = [
     "<think> is it red </think> red",

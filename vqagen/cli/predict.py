@@ -18,8 +18,8 @@ from vqagen.cli.options import (
     parse_assignments,
 )
 from vqagen.core.errors import InputError
+from vqagen.core.metrics.replies import MAX_ANSWER_TOKENS
 from vqagen.core.paths import is_trained_model
-from vqagen.models.replies import MAX_ANSWER_TOKENS
 
 _MODEL = "A Hugging Face name or folder, a folder from vqagen train, FILE.py:FUNCTION, or the model at --llm-url."
 _INSTRUCTION = "Follows each question, for generative models. Default: the usual one of its kind; for BLIP, none."

@@ -8,8 +8,8 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 
 from vqagen.core.errors import BuildStopped
+from vqagen.core.metrics.replies import Answer
 from vqagen.models.answering.interface import Model
-from vqagen.models.replies import Answer
 
 _REMEMBERED_ANSWERS = 1_000_000
 _ASKINGS_BEFORE_JUDGING_CUTS, _FIRST_BATCH = 32, 16

@@ -139,6 +139,11 @@ class Binder:
         if provenance.source == corpus.source_name and set(provenance.splits).isdisjoint(corpus.splits):
             raise InputError(f"{file.name} was predicted on {' and '.join(provenance.splits)}. Check --split.")
         binding = Binding(self._by_id(file, set(provenance.splits)), np.zeros(len(self._ids), bool))
+        if corpus.has_options:
+            binding.warnings.append(
+                "the vqagen that predicted it did not show the model the options. Predict again, or score it as it "
+                "was then, with --set source.columns.choices=none"
+            )
         if provenance.sample:
             sampled = corpus.sampled_questions(provenance.sample, provenance.seed, provenance.splits) or ()
             binding.sample = np.array([each in sampled for each in self._ids])

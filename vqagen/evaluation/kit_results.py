@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vqagen.core.errors import InputError, first_line
+from vqagen.core.metrics.replies import Answer, read_reply
 from vqagen.dataset.exports.vlmevalkit import ORIGIN_COLUMN
 from vqagen.evaluation.keys import KeyChoice
 from vqagen.sources.documents import MAX_JSON_BYTES
@@ -65,6 +66,8 @@ def from_kit(record: dict[str, Any], choice: KeyChoice) -> dict[str, Any]:
     origin = json.loads(record[ORIGIN_COLUMN])
     if not isinstance(origin, dict) or "id" not in origin:
         raise ValueError(f"its {ORIGIN_COLUMN} column has been changed")
-    has_failed = str(record[key]).startswith(_FAILURE)
-    line = origin | {choice.id or "id": origin["id"], choice.answer or "answer": "" if has_failed else record[key]}
-    return line | {"error": record[key] if has_failed else None}
+    reply, error = record[key], None
+    if type(reply) is str:
+        answer = Answer.failed(reply) if reply.startswith(_FAILURE) else read_reply(reply)
+        reply, error = answer.text, answer.error
+    return origin | {choice.id or "id": origin["id"], choice.answer or "answer": reply, "error": error}

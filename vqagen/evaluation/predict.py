@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import file_digest
 from vqagen.core.metrics.posing import usual_instruction
+from vqagen.core.metrics.replies import Answer
 from vqagen.core.prefetch import one_ahead
 from vqagen.core.progress import track
 from vqagen.dataset.corpus import Corpus, of_questions
@@ -27,7 +28,6 @@ from vqagen.evaluation.provenance import Provenance, questions_of, write_provena
 from vqagen.evaluation.resuming import claim
 from vqagen.evaluation.rows import MISSING, rotation_counts
 from vqagen.models.answering.interface import Model
-from vqagen.models.replies import Answer
 
 _SPOT_CHECKS = 12
 log = logging.getLogger("vqagen")

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vqagen.core.errors import InputError
+from vqagen.core.metrics.replies import MAX_ANSWER_TOKENS
 from vqagen.core.same_run import changed_contents, changed_settings, refuse_to_resume
 from vqagen.core.user_code import module_digest
 from vqagen.dataset.corpus import Corpus
 from vqagen.evaluation.predictions import Predictions, read_predictions
 from vqagen.evaluation.provenance import Asked, Provenance, read_provenance, write_provenance
-from vqagen.models.replies import MAX_ANSWER_TOKENS
 
 log = logging.getLogger("vqagen")
 
@@ -70,6 +70,8 @@ def _changed_request(stored: Provenance, current: Provenance, corpus: Corpus) ->
     if stored.dataset is None and corpus.checksums and stored.splits == current.splits[: len(stored.splits)]:
         fields.remove("splits")
     yield from changed_settings(stored.model_dump(include=fields), current.model_dump(include=fields))
+    if stored.questions is None and stored.dataset != (current.dataset or "") and corpus.has_options:
+        yield "its questions were asked without their options, as they are with --set source.columns.choices=none"
     if stored.shards:
         yield from (f"the shard {change}" for change in changed_contents(stored.shards, corpus.checksums))
     elif stored.dataset not in (None, current.dataset):

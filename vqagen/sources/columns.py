@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 from vqagen.core.errors import InputError
@@ -38,8 +39,10 @@ def column_key(name: Any) -> str:
 
 def looks_like_labels(name: Any) -> bool:
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", str(name))
-    is_about_them = words and words[-1].lower() in ("type", "language", "format")
-    return not is_about_them and any(_LIKE_A_LABEL.fullmatch(word.lower()) for word in words)
+    first, last = (words[at].lower() if words else "" for at in (0, -1))
+    return bool(_LIKE_A_LABEL.fullmatch(last)) or (
+        first in ("answer", "correct", "gt") and last not in ("type", "format")
+    )
 
 
 class Layout(NamedTuple):
@@ -92,7 +95,9 @@ class Columns:
             return Layout(roles, [], [])
         spare = {column_key(name): name for name in names if name not in roles.values()}
         stem = column_key(roles.get("image", "image")).rstrip("0123456789")
-        more_images = [name for key, name in spare.items() if re.fullmatch(rf"{re.escape(stem)}\d\d?", key)]
+        # They are numbered without gaps. A column such as image_64 is the same image at another size.
+        numbered = (spare.get(f"{stem}{number}") for number in count(2))
+        more_images = [name for name in (spare.get(f"{stem}1"), *takewhile(bool, numbered)) if name]
         return Layout(
             roles, _lettered(spare) if self.reads_options and "choices" not in self._chosen else [], more_images
         )
@@ -110,9 +115,13 @@ class Columns:
 
 
 def _lettered(columns: dict[str, Any]) -> list[Any]:
-    """A, B and on, or option_a, option_b and on. None stands for one that is absent, before the last."""
-    for prefix in ("", "option", "choice"):
-        found = [columns.get(prefix + letter.lower()) for letter in LETTERS]
+    """A, B and on; or option_a or option_1 and on. None stands for one that is absent, before the last."""
+    letters, numbers = list(LETTERS.lower()), [str(number) for number in range(1, len(LETTERS) + 1)]
+    stems = [("", letters), ("option", letters), ("choice", letters), ("option", numbers), ("choice", numbers)]
+    for prefix, endings in stems:
+        if endings is numbers and f"{prefix}0" in columns:
+            endings = ["0", *numbers[:-1]]
+        found = [columns.get(prefix + ending) for ending in endings]
         if found[0] is not None and found[1] is not None:
             # One absent letter is a gap in the options. After two, a column such as x is something else.
             end = next((at for at in range(len(found)) if found[at : at + 2] == [None, None]), len(found))

@@ -16,6 +16,11 @@ _INSTRUCTIONS = (
     "Please select the correct answer from the options above.",
 )
 _MARKS = ("({})", "{}.", "{}:", "{})")
+_LAST_INSTRUCTION = re.compile(
+    r"(?:\n\s*|(?<=\.) +)(?:Answer:|(?:Please )?(?:[Aa]nswer|[Rr]espond|[Rr]eply|[Ss]elect|[Cc]hoose)\b[^\n]*"
+    r"\b(?:letter|option|choice)s?\b[^\n]*)\s*\Z"
+)
+_NOUN_FOR_THE_IMAGE = r"\b(diagram|figure|image|picture|photo|table|graph|chart|map|below|above) "
 _HEADING = r"(?:Options|Choices|Possible answers):\s*"
 _HINT = re.compile(r"(?:(?:Hint|Context):(?P<hint>.*?)\n)?\s*Question:(?P<question>.+)", re.DOTALL)
 _IMAGE_MARK = re.compile(r"<image ?(\d+)>")
@@ -42,37 +47,46 @@ def without_image_marks(text: str) -> str:
         return text
     mark = _IMAGE_MARK.pattern
     text = re.sub(rf"(?:^|(?<=[.?!:\n]))[ \t]*{mark}(?=\s*$|\s+[A-Z]|\s*\n)", "", text)
+    text = re.sub(_NOUN_FOR_THE_IMAGE + mark, r"\1", text)
     return _IMAGE_MARK.sub("the image", text).strip() or "the image"
 
 
+def seems_to_list_options(text: str) -> bool:
+    return bool(re.search(r"(?<!\w)A[.):].*(?<!\w)B[.):]", text, re.DOTALL | re.IGNORECASE))
+
+
 def split_options(text: str) -> Parts:
-    """The options must run to the end of the text, from a line's start, a heading or the question mark."""
-    for mark in _MARKS:
-        start = re.compile(rf"(?:(?:^|\s){_HEADING}|\n\s*|(?<=\?)\s+){re.escape(mark.format('A'))}\s+")
-        firsts = list(start.finditer(text))
-        if firsts and (choices := _options(text[firsts[-1].end() :], mark)):
-            question = text[: firsts[-1].start()].strip()
-            if hinted := _HINT.fullmatch(question):
-                return Parts(hinted["question"].strip(), choices, (hinted["hint"] or "").strip() or None)
-            return Parts(question, choices)
+    """The options must run to the end of the text, from a line's start, a heading or the end of a sentence."""
+    body = _LAST_INSTRUCTION.sub("", text)
+    for style in _MARKS:
+        for letters in (LETTERS, LETTERS.lower()):
+            marks = [re.escape(style.format(letter)) for letter in letters]
+            starts = list(re.finditer(rf"(?:(?:^|\s)(?P<heading>{_HEADING})|\n\s*|(?<=[?.])\s+){marks[0]}\s*", body))
+            if starts and (choices := _options(body[starts[-1].end() :], marks, bool(starts[-1]["heading"]))):
+                question = body[: starts[-1].start()].strip()
+                if hinted := _HINT.fullmatch(question):
+                    return Parts(hinted["question"].strip(), choices, (hinted["hint"] or "").strip() or None)
+                return Parts(question, choices)
     return Parts(text)
 
 
-def _options(text: str, mark: str) -> list[str] | None:
-    """`text` starts with the words of option A."""
-    second = re.escape(mark.format("B"))
-    gap = next((each for each in (r"\s*\n\s*", r"[,;]\s+", r"\s+") if re.search(rf"{each}{second}\s", text)), None)
-    if gap is None:
+def _options(text: str, marks: list[str], has_heading: bool) -> list[str] | None:
+    """`text` starts with the words of the first option. `marks` are patterns for each option's letter."""
+    separators = (r"\s*\n\s*{}[ \t]*", r"[,;]\s+{}(?: +|$)", r"\s+{}(?: +|$)")
+    separator = next((each for each in separators if re.search(each.format(marks[1]), text)), None)
+    if separator is None:
         return None
     options = []
-    for letter in LETTERS[1:]:
-        option, *rest = re.split(rf"{gap}{re.escape(mark.format(letter))}(?:[ \t]+|$)", text)
+    for letter, mark in zip(LETTERS[1:], marks[1:], strict=True):
+        option, *rest = re.split(separator.format(mark), text)
         if len(rest) > 1:
-            raise BadRecord(f"{mark.format(letter)} comes twice among its options, so they cannot be told apart")
+            raise BadRecord(f"the letter {letter} comes twice among its options, so they cannot be told apart")
         options.append(option.strip())
         if not rest:
             break
         text = rest[0]
+    else:
+        options.append(text.strip())
     # Where more lines follow the last, these were statements or a passage, and the question comes after them.
     has_more = "\n" in options[-1] and not any("\n" in option for option in options[:-1])
-    return None if has_more or len(options) < 2 else options
+    return None if has_more and not has_heading else options

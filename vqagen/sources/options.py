@@ -25,7 +25,16 @@ def checked_options(cells: Sequence[Any]) -> list[str] | None:
     if len(texts) == 1 or len(texts) > len(LETTERS):
         fix = "to leave them out, add --set source.columns.choices=none"
         raise BadRecord(f"a question needs from 2 to {len(LETTERS)} options, and it has {len(texts)}; {fix}")
-    return [text for text in texts if text] or None
+    return _without_letters([text for text in texts if text]) or None
+
+
+def _without_letters(options: list[str]) -> list[str]:
+    """Options such as "A. red" would be shown under two letters, which a rotation sets apart."""
+    lettered = [
+        re.fullmatch(rf"\(?{letter}[.):]\s+(.+)", text, re.DOTALL)
+        for letter, text in zip(LETTERS, options, strict=False)
+    ]
+    return [found[1] for found in lettered if found] if all(lettered) else options
 
 
 class Answered(NamedTuple):
@@ -107,7 +116,7 @@ def _only_form(rows: list[Answered], usual: str | None, where: str) -> str:
             if one and other and one != other:
                 raise InputError(
                     f"In {where}, the answer {row.written!r} among {_listed(row)} could be {one[:80]!r} or "
-                    f"{other[:80]!r}. Add --set source.answer_as={best} or --set source.answer_as={rival}."
+                    f"{other[:80]!r}. Add --set source.answer_as=FORM, where FORM is {' or '.join([best, *rivals])}."
                 )
     return best
 

@@ -21,8 +21,9 @@ def _is_rotation(record: Record, first: Record) -> bool:
     """Large ids may differ by a million by chance."""
     one, other = record.question, first.question
     is_grouped = '"g_index"' in (one.metadata or "")
-    same_options = sorted(one.choices or ()) == sorted(other.choices or ())
-    return same_options and one.text == other.text and (is_grouped or record.file_name == first.file_name)
+    # An option such as "Both A and B" may have been lettered anew, so their texts are not compared.
+    as_many_options = len(one.choices or ()) == len(other.choices or ())
+    return as_many_options and one.text == other.text and (is_grouped or record.file_name == first.file_name)
 
 
 def without_rotations(split: str, records: Sequence[Record | Skipped]) -> list[Record | Skipped]:
@@ -34,7 +35,8 @@ def without_rotations(split: str, records: Sequence[Record | Skipped]) -> list[R
         first = by_id.get(_first_id(record))
         if first and first.question.question_id != record.question.question_id and _is_rotation(record, first):
             rotations.add(id(record))
-            if record.question.answer != first.question.answer:
+            answer = record.question.answer
+            if answer != first.question.answer and answer in (first.question.choices or ()):
                 disputed.add(id(first))
     kept: list[Record | Skipped] = []
     for each in records:

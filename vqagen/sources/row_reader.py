@@ -1,6 +1,7 @@
 """One row of a table, as a question and the cell of its one image."""
 
 import json
+import re
 from typing import Any
 
 from vqagen.core.metrics.posing import LETTERS
@@ -8,7 +9,7 @@ from vqagen.core.records import Question
 from vqagen.sources.base import BadRecord, SourceRequest, make_question
 from vqagen.sources.cells import answer_list, cell_list, cell_text, is_list_of_strings, written_list
 from vqagen.sources.columns import Layout, SourceRow
-from vqagen.sources.inline_options import split_options, without_image_marks, without_instruction
+from vqagen.sources.inline_options import seems_to_list_options, split_options, without_image_marks, without_instruction
 from vqagen.sources.options import PLACEHOLDER, Answered, checked_options, could_name_an_option
 from vqagen.sources.presets import Preset
 
@@ -58,6 +59,12 @@ class RowReader:
         )
         if self._reads_options:
             question = _with_inline_options(question)
+            if (
+                not question.choices
+                and re.fullmatch("[A-Ha-h]", question.answer or "")
+                and seems_to_list_options(question.text)
+            ):
+                raise BadRecord("its answer is a letter, and the options in its question cannot be split off")
         if question.choices and answer is None and len(set(question.answers or ())) > 1:
             raise BadRecord("it has options, and several answers")
         return _without_marks(self._without_withheld_answer(question))

@@ -84,6 +84,7 @@ class RowSource(Source):
         self._choose_splits()
         self.usual_scoring = Scoring(self.usual_metric(), self.preset.mode, self.preset.circular or had_rotations)
         self._check_for_labels()
+        self._say_what_models_are_shown()
         self._warn_of_float_counts()
         self._records[self.splits[0]] += [Skipped(self.splits[0], None, None, reason) for reason in unreadable]
 
@@ -175,6 +176,25 @@ class RowSource(Source):
                 "To go without labels, add --set source.labelled=false."
             )
         log.warning("No question of %s in %s has an answer, so none can be scored.", ", ".join(self.splits), self.data)
+
+    def _say_what_models_are_shown(self) -> None:
+        questions = list(self.questions())
+        with_options, with_context = (
+            sum(bool(getattr(each, part)) for each in questions) for part in ("choices", "context")
+        )
+        if with_options or with_context:
+            log.info(
+                "Of %d questions, %d have options and %d a context, which models are shown.",
+                len(questions),
+                with_options,
+                with_context,
+            )
+        letters = sum(bool(re.fullmatch("[A-H]", each.answer or "")) for each in questions)
+        if not with_options and self.columns.reads_options and 2 * letters > len(questions) > 1:
+            log.warning(
+                "Most answers are letters, yet no options were found. "
+                "Name their column: --set source.columns.choices=NAME."
+            )
 
     def _warn_of_float_counts(self) -> None:
         answers = [question.answer for question in self.questions() if question.answer and not question.choices]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TextIO
 
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import content_digest
+from vqagen.core.json_files import number_text
 from vqagen.core.metrics.accuracy import FEWEST_ANSWERS_FOR_CONSENSUS
 from vqagen.core.metrics.keys import METRICS, Metric
 from vqagen.core.records import Location
@@ -116,6 +117,8 @@ class VLMEvalKit(TableSource):
 def _with_image_placed(row: SourceRow, file: Location, lines: _Lines) -> SourceRow:
     """Its `image` is a list, of images or of what stands for them. Without one, `image_path` serves."""
     row = {_kit_name(name): cell for name, cell in row.items()}
+    if "index" in row:
+        row["index"] = number_text(row["index"].strip())
     cell = row.get("image", "").strip()
     cells = written_list(cell, "images") if is_list_of_strings(cell) else [cell] if cell else []
     images = [_placed(str(each), file, lines) if len(str(each)) > _LONGEST_REFERENCE else each for each in cells]
@@ -141,7 +144,7 @@ def _with_shared_image(row: SourceRow, images: dict[Any, list[Any]]) -> SourceRo
     path = row.pop("image_path", None)
     own = row["image"]
     if len(own) == 1 and not isinstance(own[0], _Image):
-        shared = images.get(str(own[0]).removesuffix(".0"), [])
+        shared = images.get(number_text(str(own[0])), [])
         if not shared or not all(isinstance(each, _Image) for each in shared):
             return BadRecord(f"its image is that of the row with index {own[0]}, and no such row has one")
         own = shared

@@ -6,11 +6,11 @@ from typing import Any
 
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import file_digest
+from vqagen.core.metrics.replies import Answer
 from vqagen.core.user_code import code_digests
 from vqagen.models.answering.interface import Model
 from vqagen.models.answering.local import Answerer, local_model, on_each_device
 from vqagen.models.devices import move_model
-from vqagen.models.replies import Answer
 from vqagen.training import checkpoint
 from vqagen.training.checkpoint import Tensors
 from vqagen.training.learner import PreparedRows, described_learner

@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple, get_args
 from . import open_answers
 from .accuracy import FEWEST_ANSWERS_FOR_CONSENSUS, AnswerKey, Mode, answer_key, normalized
 from .letters import read_option
+from .option_words import UNREADABLE
 from .posing import rotated
 from .yes_no import YES_NO, read_yes_or_no
 
 Metric = Literal["vqa", "exact", "choice", "anls", "relaxed", "pope"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
-UNREADABLE, OPEN = -1, -2
+OPEN = -2
 
 _COMPARISONS = {
     "exact": open_answers.exact,

@@ -1,79 +1,66 @@
-"""Reading which option a reply chose. Where it could be either of two, or none, the reply is unreadable."""
+"""Reading which option a reply chose. Where it could be either of two, or none, the reply is unreadable.
+
+Each rule gives an option's position, or UNREADABLE, or None to leave the reply to the next.
+"""
 
 import re
 from collections.abc import Sequence
 
+from .option_words import UNREADABLE, equal_option, is_doubted, named_options, plain, sentences_of, undecorated
 from .posing import LETTERS
 
-_DECORATION = re.compile(
-    r"\*\*|`|</?answer>|\{\s*\"(?=answer\":)|(?<=answer)\"(?=:)|\\(?:boxed|text(?:bf)?)\{(?=[^{}]{0,200}\})"
-)
 _ONLY_A_LETTER = re.compile(
-    r"(?:(?:final )?(?:answer|option)\W{1,3})?[(\[\"'$*]*([a-z])[\])}\"'$*.:\s]*", re.IGNORECASE
+    r"(?:(?:final )?(?:answer|option)\W{1,3})?[(\[\"'$*]*([a-z])[\])}\"'$*.:!\s]*", re.IGNORECASE
 )
+_AFFIRMED = r" is (?:the )?(?:correct|right|best)"
 # A capital that labels an option, and is no word: "(A) red", "A. red" or "A, because", and not "A dog" or "B cells".
 _LABEL = re.compile(
     r"(?i:(?:option|choice) )?"
     r"(?:[(\[](?P<bracketed>[A-Z])[)\]]"
-    r"|(?P<bare>[A-Z])(?:[)}]|[.:,;](?!\S)| [-\u2013\u2014] "
-    r"|(?= \(| because | since | is (?:the )?(?:correct|right|best))|[ \t]*(?=\n|$)))"
+    r"|(?P<bare>[A-Z])(?:[)}]|[.:,;!](?![A-Za-z0-9])| [-\u2013\u2014] "
+    rf"|(?= \(| because | since | as |{_AFFIRMED})|[ \t]*(?=\n|$)))"
 )
-_ANOTHER_LABEL = re.compile(r"[ ,]*(?:(?:and|or|&|/) ?)?(?:option )?(?:\([A-Z]\)|[B-H]\b|A(?! [a-z])\b)")
+_WITHDRAWN = re.compile(
+    r"[ ,.]*(?:(?:and|or|&|/) ?)?(?:option )?(?:\([A-Z]\)|[B-H]\b|A(?! [a-z])\b)"
+    r"|\s*(?:is|are)(?: not|n't| incorrect| wrong| false)"
+)
+_HEDGED = re.compile(r"\b(?:but|however|possib\w+|might|could|maybe)\b")
 _VERDICT = re.compile(
-    r"\b(?:(?:answer|(?:correct|right|best) (?:option|choice))(?: to (?:the|this) question| here)?"
-    r"(?: is| would be| should be| must be|\s*:|(?= \([A-Z]\) is))|I (?:would |will )?(?:choose|pick|select))[:\s]*",
-    re.IGNORECASE,
-)
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z(])|\n+")
-_DOUBT = re.compile(
-    r"\b(?:not|no|never|neither|nor|cannot|except|incorrect|wrong|false|unlike|rather|instead|if|whether|either|or"
-    r"|unclear|unsure|unknown|impossible|maybe|perhaps|might|could|but|however|without|than)\b|n't|\?",
+    r"(?:\b(?:answer|(?:correct|right|best) (?:option|choice))(?: to (?:the|this) question| here)?"
+    r"(?: is| would be| should be| must be|\s*:|(?= \([A-Z]\) is)|(?=\n))"
+    r"|\bI(?: would| will|'d|'ll)? (?:choose|pick|select|go with)"
+    r"|\u7b54\u6848[\u662f\u4e3a:])[:\s]*",  # "The answer is", for MMBench in Chinese.
     re.IGNORECASE,
 )
 _LETTERED_LINE = re.compile(r"(?m)^\W{0,3}([A-Z])[.):] ")
-_LABEL_IN_PROSE = re.compile(r"(?<!\S)\(([A-Z])\)|\b[Oo]ption ([A-Z])\b|\b[Ii]t(?: is|'s) ([A-Z])\.?$")
-_DENIED = re.compile(r"(?:is|are)(?: not|n't| incorrect| wrong| false)")
-_AFFIRMED = re.compile(r" is (?:the )?(?:correct|right|best)")
-_UNREADABLE = -1
+_LABEL_IN_PROSE = re.compile(r"(?<!\S)\(([A-Z])\)|\b[Oo]ption ([A-Z])\b|\b(?:[Ii]t|one)(?: is|'s) ([A-Z])\.?$")
+_CONCLUDES = re.compile(r"\b(?:so|therefore|thus|hence|conclusion|answer)\b", re.IGNORECASE)
 _LONGEST_SENTENCE = 1000
 
 
 def read_option(reply: str, choices: Sequence[str]) -> int | None:
     """The position of the chosen option. A lone capital is always a letter, even where options are letters too."""
-    text = _DECORATION.sub("", reply.rpartition("</think>")[2]).strip()
+    text = undecorated(reply.rpartition("</think>")[2])
     if not text:
         return None
     for rule in (_whole_reply, _stated_verdict, _opening, _closing_label, _only_option_named):
         if (found := rule(text, choices)) is not None:
-            return None if found == _UNREADABLE else found
+            return None if found == UNREADABLE else found
     return None
 
 
 def _position(letter: str, choices: Sequence[str]) -> int:
     at = LETTERS.find(letter.upper())
-    return at if 0 <= at < len(choices) else _UNREADABLE
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.split()).strip("\"'").rstrip(".!} ")
-
-
-def _equal_option(text: str, choices: Sequence[str]) -> int | None:
-    """Options may differ only in case, as Aa and aa do."""
-    for form in (str.strip, _plain, lambda each: _plain(each).lower()):
-        equal = {option for option in choices if form(text) and form(_DECORATION.sub("", option)) == form(text)}
-        if equal:
-            return list(choices).index(equal.pop()) if len(equal) == 1 else _UNREADABLE
-    return None
+    return at if 0 <= at < len(choices) else UNREADABLE
 
 
 def _whole_reply(text: str, choices: Sequence[str]) -> int | None:
     letter = _ONLY_A_LETTER.fullmatch(text)
-    by_letter = _position(letter[1], choices) if letter else _UNREADABLE
-    by_text = _equal_option(text, choices)
-    if letter and by_letter != _UNREADABLE and (letter[1].isupper() or by_text is None):
+    by_letter = _position(letter[1], choices) if letter else UNREADABLE
+    if letter and by_letter != UNREADABLE and letter[1].isupper():
         return by_letter
-    return by_text
+    by_text = equal_option(text, choices)
+    return by_letter if by_text is None and by_letter != UNREADABLE else by_text
 
 
 def _labelled(text: str, choices: Sequence[str]) -> int | None:
@@ -82,15 +69,17 @@ def _labelled(text: str, choices: Sequence[str]) -> int | None:
     if label is None:
         return None
     at = _position(label["bracketed"] or label["bare"], choices)
-    rest = text[label.end() :].split("\n")[0].strip(" .:")
-    if at == _UNREADABLE:
+    if at == UNREADABLE:
         return at
-    named = _equal_option(_SENTENCE_END.split(rest)[0], choices)
-    if named is not None and named != _UNREADABLE:
-        return at if choices[named] == choices[at] else _UNREADABLE
-    has_own_words = _plain(rest).lower().startswith(_plain(choices[at]).lower())
-    is_withdrawn = _ANOTHER_LABEL.match(rest) or _DENIED.match(rest)
-    return _UNREADABLE if is_withdrawn and not has_own_words else at
+    rest, own_words = plain(text[label.end() :].split("\n")[0].strip(" .:")), plain(choices[at])
+    named = equal_option(sentences_of(rest)[0], choices)
+    if named is not None and named != UNREADABLE and choices[named] != choices[at]:
+        return UNREADABLE
+    if rest.lower().startswith(own_words.lower()):
+        rest = rest[len(own_words) :]
+        if re.match(r"\. (?![B-H][.)] )", rest):
+            return at
+    return UNREADABLE if _WITHDRAWN.match(rest) else at
 
 
 def _stated_verdict(text: str, choices: Sequence[str]) -> int | None:
@@ -99,92 +88,80 @@ def _stated_verdict(text: str, choices: Sequence[str]) -> int | None:
     for verdict in _VERDICT.finditer(text):
         lead = re.split(r"[.!?,;\n]", text[max(0, verdict.start() - 100) : verdict.start()])[-1]
         stated = text[verdict.end() : verdict.end() + _LONGEST_SENTENCE]
-        if _DOUBT.search(lead):
+        if is_doubted(lead):
             continue
         found = _labelled(stated, choices)
         if found is None:
-            found = _whole_reply(_SENTENCE_END.split(stated)[0], choices)
+            found = _whole_reply(sentences_of(stated)[0], choices)
         if found is not None and "final" in lead.lower():
             verdicts = [found]
         elif found is not None:
             verdicts.append(found)
     if not verdicts:
         return None
-    return verdicts[0] if len(set(verdicts)) == 1 else _UNREADABLE
+    return verdicts[0] if len(set(verdicts)) == 1 else UNREADABLE
 
 
 def _opening(text: str, choices: Sequence[str]) -> int | None:
-    """As in "B. red" or "False. The note is a C."."""
-    first = _SENTENCE_END.split(text, maxsplit=1)[0]
+    """As in "B. red", "False. The note is a C." or "No, it is not."."""
     found = _labelled(text, choices)
     if found is None:
-        found = _equal_option(first, choices)
-        lines = {_equal_option(line, choices) for line in text.splitlines()[: len(choices)]} - {None}
-        return _UNREADABLE if found is not None and len(lines) > 1 else found
-    goes_through_options = len(set(_LETTERED_LINE.findall(text))) > 1
-    return _UNREADABLE if goes_through_options else found
+        return _opening_words(text, choices)
+    if found == UNREADABLE:
+        return found
+    goes_through_options = found == 0 and len(set(_LETTERED_LINE.findall(text.partition("\nExplanation")[0]))) > 1
+    first = sentences_of(_LABEL.sub("", text, count=1).split("\n")[0].strip())[0]
+    named = named_options(first, choices)
+    names_another = named and found not in named and not is_doubted(first, named)
+    is_hedged = _HEDGED.search(first) and not _HEDGED.search(choices[found])
+    return UNREADABLE if goes_through_options or names_another or is_hedged else found
 
 
-def _mentions(text: str, option: str) -> list[re.Match[str]]:
-    """As whole words and numbers: 5 is not in -5, 5.2 or 1,500."""
-    words = _plain(option).split()
-    if not words:
-        return []
-    pattern = r"\s+".join(map(re.escape, words))
-    if pattern.lower() == "no":
-        pattern += r"(?! \w)"  # "No idea" is not the option No.
-    flags = re.NOFLAG if len(_plain(option)) <= 2 and not _plain(option).istitle() else re.IGNORECASE
-    return list(re.finditer(rf"(?<![\w/^-])(?<!\d[.,]){pattern}(?![\w/^%-]|[.,]\d)", text, flags))
-
-
-def _named_options(text: str, choices: Sequence[str]) -> dict[int, re.Match[str]]:
-    """Each with its last mention. "red" inside the option "dark red" is no mention."""
-    found = [(list(choices).index(option), mention) for option in choices for mention in _mentions(text, option)]
-
-    def is_inside_another(inner: re.Match[str]) -> bool:
-        longer = (outer for _, outer in found if len(outer[0]) > len(inner[0]))
-        return any(outer.start() <= inner.start() and inner.end() <= outer.end() for outer in longer)
-
-    return {at: mention for at, mention in found if not is_inside_another(mention)}
-
-
-def _is_doubted(sentence: str, named: dict[int, re.Match[str]]) -> bool:
-    """An option's own words may be a denial."""
-    for mention in named.values():
-        sentence = sentence.replace(mention[0], " ")
-    return bool(_DOUBT.search(sentence))
+def _opening_words(text: str, choices: Sequence[str]) -> int | None:
+    if re.match(r"\d+\. \S", text):  # A numbered list.
+        return None
+    yes_or_no = re.match(r"(yes|no|true|false),(?! ?(?:or|yes|no|true|false)\W*$)", text, re.IGNORECASE)
+    found = equal_option(sentences_of(text)[0], choices)
+    if found is None and yes_or_no:
+        found = equal_option(yes_or_no[1], choices)
+    listed = {equal_option(line, choices) for line in text.splitlines()[: len(choices)]} - {None}
+    return UNREADABLE if found is not None and len(listed) > 1 else found
 
 
 def _closing_label(text: str, choices: Sequence[str]) -> int | None:
-    """As in "So it is (B)." or "Option (B) 2.5 fits best."."""
-    last = _SENTENCE_END.split(text)[-1][-_LONGEST_SENTENCE:]
+    """As in "So it is (B).", "Option (B) 2.5 fits best." or a last line that is just B."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    alone = [line for line in lines if re.fullmatch(r"\(?[A-Z][.)}]?", line)]
+    if alone == lines[-1:]:
+        return _position(alone[0].strip("(.)}"), choices)
+    last = sentences_of(text)[-1]
     labels = list(_LABEL_IN_PROSE.finditer(last))
     if not labels:
         return None
-    named = _named_options(last, choices)
-    if len(labels) > 1 or _is_doubted(last, named):
-        return _UNREADABLE
+    named = named_options(last, choices)
+    if len(labels) > 1 or is_doubted(last, named):
+        return UNREADABLE
     at = _position("".join(labels[0].groups("")), choices)
     if named:
-        return at if named.keys() == {at} else _UNREADABLE
+        return at if named.keys() == {at} else UNREADABLE
     rest = last[labels[0].end() :]
-    return at if not _plain(rest).strip(")") or _AFFIRMED.match(rest) else None
+    return at if not plain(rest).strip(")") or re.match(_AFFIRMED, rest) else None
 
 
 def _only_option_named(text: str, choices: Sequence[str]) -> int | None:
     """As in "The car is red."."""
-    sentences = [sentence[:_LONGEST_SENTENCE] for sentence in _SENTENCE_END.split(text)]
+    sentences = sentences_of(text)
     first, last = sentences[0], sentences[-1]
-    named = _named_options(last, choices)
-    for at, mention in named.items():
+    everywhere, in_last = named_options(text, choices), named_options(last, choices)
+    if len(in_last) == 1 and len(last) <= _LONGEST_SENTENCE and not is_doubted(last, in_last):
+        [(at, mention)] = in_last.items()
         # A number in the middle of an argument may be only one of its steps.
-        concludes = len(sentences) == 1 or not _plain(last[mention.end() :])
-        is_a_letter = re.fullmatch("[A-Za-z]", _plain(choices[at]))
-        if len(named) == 1 and concludes and not is_a_letter and not _is_doubted(last, named):
+        ends_with_it = not plain(last[mention.end() :])
+        if len(sentences) == 1 or (ends_with_it and (len(everywhere) == 1 or _CONCLUDES.search(last))):
             return at
-    named = _named_options(first, choices)
-    for at in named:
-        is_alone = len(text) < 5 * _LONGEST_SENTENCE and _named_options(text, choices).keys() == {at}
-        if is_alone and re.search("[A-Za-z]{4}", choices[at]) and not re.search(r"\d", choices[at]):
-            return None if _is_doubted(first, named) else at
+    in_first = named_options(first, choices)
+    if len(everywhere) == len(in_first) == 1 and not is_doubted(first, in_first):
+        [at] = in_first
+        is_words = re.search("[A-Za-z]{3}", choices[at]) and not re.search(r"\d", choices[at])
+        return at if is_words else None
     return None

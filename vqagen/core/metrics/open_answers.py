@@ -1,6 +1,7 @@
 """The metrics of benchmarks whose questions have no options, and whose answers are no votes."""
 
 import math
+import re
 
 _ANLS_THRESHOLD = 0.5
 _RELAXED_TOLERANCE = 0.05
@@ -31,7 +32,7 @@ def exact(reply: str, answer: str) -> float:
 
 def exact_or_same_number(reply: str, answer: str) -> float:
     """MMMU compares numbers to two decimals. That would make all the small ones equal, so those must match."""
-    given, wanted = number_in(reply), number_in(answer)
+    given, wanted = (number_in(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)) for text in (reply, answer))
     if given is None or wanted is None:
         return exact(reply, answer)
     return float(

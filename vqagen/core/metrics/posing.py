@@ -8,11 +8,18 @@ SHORT_ANSWER = "Answer the question using a single word or phrase."
 SINGLE_WORD = "Answer the question with a single word."
 OPTION_LETTER = "Answer with the option's letter from the given choices directly."
 
-_POINTS_UPWARDS = re.compile(r"\b(?:all|none|both|neither|either|any)(?: of)?(?: the)? above\b(?! the)", re.IGNORECASE)
+_POINTS_UPWARDS = re.compile(
+    r"\b(?:all|none|both|neither|either|any)(?: of)?(?: the)?(?: (?:option|answer|choice|statement)s)? above\b(?! the)"
+    r"|^\u4ee5\u4e0a",  # "The above", in Chinese.
+    re.IGNORECASE,
+)
 _CAPITAL = r"\(?\b[A-Z]\b\)?"
 _SMALL = r"\(?\b[a-h]\b\)?"
 _JOINED = r"(?:,? (?:and|or|nor|&) |, ?)"
-_NAMES_LETTERS = re.compile(rf"{_CAPITAL}{_JOINED}{_CAPITAL}|{_SMALL}{_JOINED}{_SMALL}|\b[Oo]ptions? {_CAPITAL}")
+_NAMES_LETTERS = re.compile(
+    rf"{_CAPITAL}{_JOINED}{_CAPITAL}|{_SMALL}{_JOINED}{_SMALL}|\b(?:[Oo]ptions?|[Ss]ame as) {_CAPITAL}"
+    r"|[A-H][\u548c\u6216\u3001][A-H]"
+)
 
 
 def posed(question: str, choices: Sequence[str] | None = None, context: str | None = None) -> str:

@@ -6,25 +6,35 @@ from typing import NamedTuple
 YES_NO = ("yes", "no")
 
 _FIRST_SENTENCE = re.compile(r"[^.!?\n]*\??")
-_OPENING = re.compile(
-    r"(?:(?:the |my )?(?:final )?answer(?: is)?:? )?(yes|no)(?:$|\s*[,;:(-]| (?:there|it|the|i|this)\b)"
+_LEAD_IN = re.compile(
+    r"(?:(?:based on|in|from) (?:the|this) \w+(?: provided)?, )?(?:(?:the |my )?(?:final )?answer(?: is)?:? )?"
 )
-_STATEMENT = re.compile(r"there(?: is| are|'s)(n't| not| no)? \w.*")
-_DENIAL = re.compile(r"\b(?:no|not|none|never|cannot)\b|n't")
-_DOUBT = re.compile(r"\?|\b(?:but|maybe|perhaps|possibly|might|if|whether|sure|unclear|way|enough|tell|determine)\b")
+_OPENING = re.compile(r"(yes|no)(?:$|\s*[,;:(\u2013\u2014-]| (?:there|it|the|i|this)\b)")
+_AFFIRMATION = re.compile(r"there(?: is|'s) an? |there are (?:two|three|four|several|some|many|multiple) ")
+_DENIAL = re.compile(
+    r"there(?: is| are|'s)(?:n't| not| no) |no [\w ]+ (?:is|are|can be) (?:visible|present|seen|shown|in )"
+    r"|(?:the|this) (?:image|picture|photo) does(?:n't| not) (?:contain|show|have|include|depict) "
+    r"|i do(?:n't| not) see "
+)
+_DOUBT = re.compile(
+    r"\?|n't|\b(?:no|not|none|never|cannot|but|only|maybe|perhaps|possib\w+|chance|might|if|whether|sure|clear|unclear"
+    r"|doubt|way|enough|information|tell|determine)\b"
+)
 
 
 def read_yes_or_no(reply: str) -> str | None:
     """From its first sentence. None if that says neither, where POPE's own scorer would take it for yes."""
-    plain = re.sub(r"[*`\"]", "", reply.replace("\u2019", "'")).strip().lower()
-    sentence = _FIRST_SENTENCE.findall(plain)[0].strip()
-    opening = _OPENING.match(sentence)
-    if opening and not re.search(r"\?|\b(?:yes|no)$", sentence[opening.end() :]):
-        return opening[1]
-    statement = _STATEMENT.fullmatch(sentence)
-    if not statement or _DOUBT.search(sentence) or len(_DENIAL.findall(sentence)) != bool(statement[1]):
-        return None
-    return "no" if statement[1] else "yes"
+    plain = re.sub(r'[*`"]', "", reply.replace("\u2019", "'")).strip().lower()
+    sentence = _LEAD_IN.sub("", _FIRST_SENTENCE.findall(plain)[0].strip(), count=1)
+    if opening := _OPENING.match(sentence):
+        is_torn = re.search(r"\?|\b(?:yes|no)$", sentence[opening.end() :]) and not sentence.endswith(
+            f"is {opening[1]}"
+        )
+        return None if is_torn else opening[1]
+    for answer, statement in (("yes", _AFFIRMATION), ("no", _DENIAL)):
+        if (stated := statement.match(sentence)) and not _DOUBT.search(sentence[stated.end() :]):
+            return answer
+    return None
 
 
 class YesCounts(NamedTuple):

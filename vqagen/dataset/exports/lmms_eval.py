@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 
 from vqagen.core import metrics
 from vqagen.core.metrics.posing import usual_instruction
+from vqagen.core.metrics.replies import MAX_ANSWER_TOKENS
 from vqagen.core.paths import shipped
 from vqagen.dataset.exports.stream import BUILD_KEY, Export, short_signature
 from vqagen.dataset.schema import IMAGE, SCHEMA, TEXT_COLUMNS, Row
 from vqagen.dataset.writer import GROUP_ROWS
-from vqagen.models.replies import MAX_ANSWER_TOKENS
 
 _ABOUT_THE_TASK = ("view", "split", "metric", BUILD_KEY)
 _SCHEMA = pa.schema(

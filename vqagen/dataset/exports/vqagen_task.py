@@ -18,7 +18,7 @@ def _copied_module(name: str) -> Any:
     return import_module(f"{package}.{name}")
 
 
-_keys, _posing, _yes_no = map(_copied_module, ("keys", "posing", "yes_no"))
+_keys, _posing, _replies, _yes_no = map(_copied_module, ("keys", "posing", "replies", "yes_no"))
 
 
 def doc_to_visual(doc: dict[str, Any]) -> list[Any]:
@@ -33,11 +33,13 @@ def doc_to_text(doc: dict[str, Any], lmms_eval_specific_kwargs: dict[str, str] |
 
 
 def process_results(doc: dict[str, Any], results: list[str]) -> dict[str, Any]:
-    reply, score = results[0], None
+    answer = _replies.read_reply(results[0])
+    reply, score = answer.text, None
     if doc["answers"]:
         key = _keys.key_for(_keys.Scoring(doc["metric"], "lmms-eval"), doc["answer"], doc["answers"], doc["choices"])
         score = key.mark(reply, doc["rotation"] or 0).score
     prediction = {name: doc[name] for name in ("id", "view", "split", "vqagen_build")} | {"answer": reply}
+    prediction |= {"raw": answer.raw} if answer.raw else {}
     figures: dict[str, Any] = {"accuracy": score, "predictions": prediction}
     if doc["rotation"] is not None:
         prediction["rotation"] = doc["rotation"]

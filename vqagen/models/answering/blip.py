@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from vqagen.core.codec import open_image
+from vqagen.core.metrics.replies import Answer
 from vqagen.models.answering.interface import Generation
 from vqagen.models.answering.local import DistinctImages, distinct_images
 from vqagen.models.answering.transformers_base import Generative
-from vqagen.models.replies import Answer
 
 
 class _Prepared(NamedTuple):

@@ -10,10 +10,10 @@ import torch
 from PIL import Image
 
 from vqagen.core.codec import open_image
+from vqagen.core.metrics.replies import Answer
 from vqagen.models.answering.interface import Generation
 from vqagen.models.answering.local import DistinctImages, distinct_images
 from vqagen.models.answering.transformers_base import Generative
-from vqagen.models.replies import Answer
 
 MAX_PIXELS = 1_605_632
 """For models whose tokens grow with the photo, such as Qwen2.5-VL. It is lmms-eval's figure."""

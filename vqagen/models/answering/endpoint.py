@@ -11,12 +11,12 @@ import numpy as np
 
 from vqagen.core.codec import encode, extension
 from vqagen.core.metrics.posing import SHORT_ANSWER
+from vqagen.core.metrics.replies import Answer, read_reply
 from vqagen.core.settings import LLMSettings
 from vqagen.models.answering.interface import Generation, Model
 from vqagen.models.llm.chat import open_chat
 from vqagen.models.llm.endpoint import check_endpoint
 from vqagen.models.llm.messages import Prompt, Reply
-from vqagen.models.replies import Answer, read_reply
 
 _DECISIVE_SETTINGS = ("url", "temperature", "reasoning_effort", "max_tokens", "max_tokens_name")
 

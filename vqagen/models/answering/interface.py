@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vqagen.core.errors import InputError, first_line
-from vqagen.models.replies import MAX_ANSWER_TOKENS, Answer
+from vqagen.core.metrics.replies import MAX_ANSWER_TOKENS, Answer
 
 Ask = Callable[[list[bytes], list[str]], list[Answer]]
 """Image files and their questions in, an answer for each out."""

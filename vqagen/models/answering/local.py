@@ -13,9 +13,9 @@ import torch
 
 from vqagen.core.errors import InputError
 from vqagen.core.memory import keep_freed_memory
+from vqagen.core.metrics.replies import Answer
 from vqagen.models.answering.interface import Model, row_by_row_on_error
 from vqagen.models.devices import GPUIsFull, usable_devices
-from vqagen.models.replies import Answer
 
 # Decoding and resizing a batch takes several times as long as a GPU takes to answer it.
 _BATCHES_AHEAD_PER_GPU = 4

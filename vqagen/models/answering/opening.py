@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError
+from vqagen.core.metrics.replies import Answer, read_reply
 from vqagen.core.settings import LLMSettings
 from vqagen.core.user_code import code_digests, names_python_object, python_object, watch_imports
 from vqagen.models.answering.interface import Ask, Generation, Model, row_by_row_on_error
 from vqagen.models.hub import find_model
-from vqagen.models.replies import Answer, read_reply
 
 
 @contextmanager

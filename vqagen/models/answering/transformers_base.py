@@ -4,9 +4,9 @@ import copy
 import threading
 from typing import Any, ClassVar
 
+from vqagen.core.metrics.replies import Answer, is_mark, read_reply
 from vqagen.models.answering.interface import Generation
 from vqagen.models.answering.local import Answerer, LastImage
-from vqagen.models.replies import Answer, is_mark, read_reply
 
 
 class Pretrained(Answerer):

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from vqagen.core.codec import open_image
+from vqagen.core.metrics.replies import Answer
 from vqagen.models.answering.interface import Generation
 from vqagen.models.answering.transformers_base import Pretrained
-from vqagen.models.replies import Answer
 
 
 class ViltClassifier(Pretrained):

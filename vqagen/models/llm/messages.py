@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from vqagen.models.replies import message_text, without_reasoning
+from vqagen.core.metrics.replies import message_text, without_reasoning
 
 CHARACTERS_PER_TOKEN, TOKENS_PER_IMAGE = 4, 500
 # Values of finish_reason.

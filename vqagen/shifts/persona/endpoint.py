@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from vqagen.core.metrics.replies import read_reply
 from vqagen.core.text import tidy
 from vqagen.models.llm.messages import CHARACTERS_PER_TOKEN, Prompt, find_fields
-from vqagen.models.replies import read_reply
 from vqagen.shifts.persona.definitions import Persona
 from vqagen.shifts.slots import Candidate, OpenSlots
 

@@ -35,7 +35,10 @@ def _any_of(marks: Any) -> re.Pattern[str]:
 _OPENS_REASONING, _CLOSES_REASONING = _any_of(REASONING_MARKS), _any_of(REASONING_MARKS.values())
 _OPENS_ANSWER, _CLOSES_ANSWER = _any_of(ANSWER_MARKS), _any_of(ANSWER_MARKS.values())
 _BOXED = re.compile(r"\\boxed\{(?:\\text(?:bf)?\{([^{}]*)\}|([^{}]*))\}")
-_OPENS_WITH_AN_OPTION = re.compile(r"\s*(?:Answer: )?\(?[A-Z][.):] [^\n]*\Z")
+# As in "B. The man is", "The answer is B. It" or "Yes, there is a dog. It".
+_OPENS_WITH_ITS_VERDICT = re.compile(
+    r"[\s*]*(?:(?:Answer:|The (?:correct )?answer is:?)[ *]*)?(?:\(?[A-Z](?:[.):][ *\n]|\**\n)|(?:Yes|No)\**[,.])"
+)
 _DECORATED = re.compile(r"\*\*([^*]+)\*\*\.?|`([^`]+)`|\**(?:final )?answer\**:(?:\*\*)?\s+(.+)", re.IGNORECASE)
 
 
@@ -111,7 +114,7 @@ def read_reply(reply: str, cut: bool = False, allow_cut: bool = False) -> Answer
     text = _undecorated(visible if marked is None else marked)
     # In the midst of prose that was cut, even a marked answer may be a first guess.
     is_final = marked and (_CLOSES_REASONING.search(reply) or _OPENS_ANSWER.match(visible))
-    is_final = is_final or _OPENS_WITH_AN_OPTION.match(reply)
+    is_final = is_final or _OPENS_WITH_ITS_VERDICT.match(reply)
     if cut and not (text and (is_final or allow_cut)):
         return Answer("", reply or None, cut, "the reply reached the limit of tokens")
     if not visible and reply.strip():
