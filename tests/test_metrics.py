@@ -109,7 +109,7 @@ def test_the_right_option_takes_every_letter_once(choices, data):
 
 def test_options_that_point_at_others_keep_their_meaning():
     assert rotation_count(["x", "y", "Both A and B"]) == rotation_count(["x", "All of the above", "y"]) == 1
-    assert rotation_count(["above the table", "A dog and a cat"]) == 2
+    assert rotation_count(["above the table", "A dog and a cat"]) == rotation_count(["P and Q", "Q, R"]) == 2
     assert rotated(["x", "y", "None of the above"], 1) == ["y", "x", "None of the above"]
 
 

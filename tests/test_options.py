@@ -149,6 +149,11 @@ def test_options_survive_being_written_into_a_question(choices):
     assert split_options(f"Which?\nOptions: {in_a_line}")[:2] == ("Which?", choices)
 
 
+def test_letters_inside_options_are_not_taken_for_the_options_own():
+    choices = ["(A) = 1, (B) = 2", "(A) = 2, (B) = 1"]
+    assert split_options(posed("Which?", choices)).choices == choices
+
+
 def test_a_class_label_and_a_list_of_one_image_on_the_hub(tmp_path):
     rows = each_colour(lambda n, colour: {"choices": SHOWN, "answer": n})
     questions, _, _ = read(*hub(tmp_path / "a", rows, answer=datasets.ClassLabel(names=list("ABCD"))))

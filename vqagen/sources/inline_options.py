@@ -1,6 +1,8 @@
 """Taking apart a question that has its options, a hint or an instruction written inside it."""
 
 import re
+from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from vqagen.core.metrics.posing import LETTERS, OPTION_LETTER, SHORT_ANSWER, SINGLE_WORD
@@ -21,7 +23,9 @@ _LAST_INSTRUCTION = re.compile(
     r"\b(?:letter|option|choice)s?\b[^\n]*)\s*\Z"
 )
 _NOUN_FOR_THE_IMAGE = r"\b(diagram|figure|image|picture|photo|table|graph|chart|map|below|above) "
-_HEADING = r"(?:Options|Choices|Possible answers):\s*"
+_HEADING = r"(?:^|\s)(?:Options|Choices|Possible answers):\s*"
+# Where the first option may stand, from the surest.
+_PLACES = (_HEADING, r"\n\s*", r"(?<=[?.])\s+")
 _HINT = re.compile(r"(?:(?:Hint|Context):(?P<hint>.*?)\n)?\s*Question:(?P<question>.+)", re.DOTALL)
 _IMAGE_MARK = re.compile(r"<image ?(\d+)>")
 
@@ -52,22 +56,29 @@ def without_image_marks(text: str) -> str:
 
 
 def seems_to_list_options(text: str) -> bool:
-    return bool(re.search(r"(?<!\w)A[.):].*(?<!\w)B[.):]", text, re.DOTALL | re.IGNORECASE))
+    first = re.search(r"(?<!\w)[Aa][.):]", text)
+    return bool(first and re.search(r"(?<!\w)[Bb][.):]", text[first.end() :]))
 
 
 def split_options(text: str) -> Parts:
     """The options must run to the end of the text, from a line's start, a heading or the end of a sentence."""
+    if not seems_to_list_options(text):
+        return Parts(text)
     body = _LAST_INSTRUCTION.sub("", text)
-    for style in _MARKS:
-        for letters in (LETTERS, LETTERS.lower()):
-            marks = [re.escape(style.format(letter)) for letter in letters]
-            starts = list(re.finditer(rf"(?:(?:^|\s)(?P<heading>{_HEADING})|\n\s*|(?<=[?.])\s+){marks[0]}\s*", body))
-            if starts and (choices := _options(body[starts[-1].end() :], marks, bool(starts[-1]["heading"]))):
-                question = body[: starts[-1].start()].strip()
-                if hinted := _HINT.fullmatch(question):
-                    return Parts(hinted["question"].strip(), choices, (hinted["hint"] or "").strip() or None)
-                return Parts(question, choices)
+    for place, style, letters in product(_PLACES, _MARKS, (LETTERS, LETTERS.lower())):
+        marks = _patterns(style, letters)
+        starts = list(re.finditer(rf"{place}{marks[0]}\s*", body))
+        if starts and (choices := _options(body[starts[-1].end() :], marks, has_heading=place == _HEADING)):
+            question = body[: starts[-1].start()].strip()
+            if hinted := _HINT.fullmatch(question):
+                return Parts(hinted["question"].strip(), choices, (hinted["hint"] or "").strip() or None)
+            return Parts(question, choices)
     return Parts(text)
+
+
+@cache
+def _patterns(style: str, letters: str) -> list[str]:
+    return [re.escape(style.format(letter)) for letter in letters]
 
 
 def _options(text: str, marks: list[str], has_heading: bool) -> list[str] | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from string import ascii_uppercase as LETTERS
 
 SHORT_ANSWER = "Answer the question using a single word or phrase."
@@ -13,13 +14,15 @@ _POINTS_UPWARDS = re.compile(
     r"|^\u4ee5\u4e0a",  # "The above", in Chinese.
     re.IGNORECASE,
 )
-_CAPITAL = r"\(?\b[A-Z]\b\)?"
-_SMALL = r"\(?\b[a-h]\b\)?"
-_JOINED = r"(?:,? (?:and|or|nor|&) |, ?)"
-_NAMES_LETTERS = re.compile(
-    rf"{_CAPITAL}{_JOINED}{_CAPITAL}|{_SMALL}{_JOINED}{_SMALL}|\b(?:[Oo]ptions?|[Ss]ame as) {_CAPITAL}"
-    r"|[A-H][\u548c\u6216\u3001][A-H]"
-)
+_JOINED = r"(?:,? (?:and|or|nor|&) |, ?|[\u548c\u6216\u3001])"
+
+
+@cache
+def _naming_letters(options: int) -> re.Pattern[str]:
+    """Among four options, "P and Q" are points of a figure, and "A and B" may be other options."""
+    letters = LETTERS[:options]
+    capital, small = (rf"\(?(?<![A-Za-z])[{each}](?![A-Za-z])\)?" for each in (letters, letters.lower()))
+    return re.compile(rf"{capital}{_JOINED}{capital}|{small}{_JOINED}{small}|\b(?:[Oo]ptions?|[Ss]ame as) {capital}")
 
 
 def posed(question: str, choices: Sequence[str] | None = None, context: str | None = None) -> str:
@@ -44,7 +47,7 @@ def rotation_count(choices: Sequence[str] | None) -> int:
     Moving "Both A and B" would make it mean something else, so such a question has one order.
     "None of the above" stays last, while the options before it turn.
     """
-    if not choices or any(map(_NAMES_LETTERS.search, choices)):
+    if not choices or any(map(_naming_letters(len(choices)).search, choices)):
         return 1
     turning = list(choices)
     while turning and _POINTS_UPWARDS.search(turning[-1]):
