@@ -272,6 +272,15 @@ def test_the_pages_show_the_options(choices, cli, tmp_path):
     assert all(text in (tmp_path / "report.html").read_text() for text in ("<li>yellow</li>", HINT))
 
 
+def test_the_survey_shows_the_options(tmp_path, out, scheduler, cli, llm):
+    rows = [row | {"question": f"What color is {name}?"} for row, name in zip(kit_rows(), "WXYZ", strict=True)]
+    options = {"question_shifts": "british_critic", "llm_url": llm.url, "settings": {"guard.enabled": False}}
+    build("vlmevalkit", write_tsv(tmp_path / "t.tsv", rows), out, scheduler, **options)
+    cli("review", out, "--sets=2", f"--out={tmp_path}/survey.html")
+    page = (tmp_path / "survey.html").read_text()
+    assert page.count("<li>yellow</li>") == page.count(HINT) == 2
+
+
 def test_training_reads_the_options(choices, cli, tmp_path, caplog):
     cli("train", choices, "--steps=2", "--set=max_tokens=8", "--set=batch_size=4", f"--out={tmp_path}/model")
     description = json.loads((tmp_path / "model/vqagen-model.json").read_text())

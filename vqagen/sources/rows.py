@@ -190,11 +190,12 @@ class RowSource(Source):
                 with_context,
             )
         letters = sum(bool(re.fullmatch("[A-H]", each.answer or "")) for each in questions)
-        if not with_options and self.columns.reads_options and 2 * letters > len(questions) > 1:
-            log.warning(
-                "Most answers are letters, yet no options were found. "
-                "Name their column: --set source.columns.choices=NAME."
-            )
+        if with_options or not 2 * letters > len(questions) > 1:
+            return
+        if self.request.as_first_release:
+            log.warning("This build was begun before vqagen read options. To have them, add --overwrite.")
+        elif self.columns.reads_options:
+            log.warning("Most answers are letters, yet no options were found. Set source.columns.choices.")
 
     def _warn_of_float_counts(self) -> None:
         answers = [question.answer for question in self.questions() if question.answer and not question.choices]
