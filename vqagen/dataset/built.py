@@ -57,6 +57,12 @@ class Built(Corpus):
         """Opened anew each time, since a DataLoader's workers cannot share a connection to an object store."""
         return Dataset(self._url)
 
+    @property
+    def has_options(self) -> bool:
+        """The manifest's count spares reading the shards of a dataset that has none."""
+        has_none = self.manifest["complete"] and not self.manifest["counts"].get("with_options")
+        return not has_none and super().has_options
+
     def rows(self, part: str, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table:
         with self.dataset.open(shard_file(part)) as stream:
             return view_of(pq.ParquetFile(stream), view, columns)

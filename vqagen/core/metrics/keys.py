@@ -1,6 +1,7 @@
 """The metrics by name, and the key that marks replies to one question."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Literal, NamedTuple, get_args
 
 from . import open_answers
@@ -38,12 +39,16 @@ class Mark(NamedTuple):
     """The chosen option's position in the stored order, or UNREADABLE. Yes and no are POPE's options."""
 
 
+# Votes give few distinct scores, and a large file has tens of millions of replies.
+_mark_of_votes = cache(Mark)
+
+
 class VotesKey(NamedTuple):
     votes: AnswerKey
 
     def mark(self, reply: str, rotation: int = 0) -> Mark:
         # Normalising makes nothing of "a", so a blank reply would match that answer.
-        return Mark(self.votes.score(reply) if reply.strip() else 0.0)
+        return _mark_of_votes(self.votes.score(reply) if reply.strip() else 0.0)
 
 
 class SpellingsKey(NamedTuple):
