@@ -11,7 +11,7 @@ from vqagen.core.errors import InputError, unknown
 from vqagen.core.hashing import digest
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.folder import Dataset, open_dataset, receipt_file, shard_file, split_of
-from vqagen.dataset.manifest import Receipt, scoring_of
+from vqagen.dataset.manifest import Receipt, read_as_first_release, scoring_of
 from vqagen.dataset.schema import TEXT_COLUMNS, VIEWS, Row
 from vqagen.dataset.views import image_column, view_of
 
@@ -60,7 +60,7 @@ class Built(Corpus):
     @property
     def has_options(self) -> bool:
         """The manifest's count spares reading the shards of a dataset that has none."""
-        has_none = self.manifest["complete"] and not self.manifest["counts"].get("with_options")
+        has_none = read_as_first_release(self.manifest) or self.manifest.get("counts", {}).get("with_options") == 0
         return not has_none and super().has_options
 
     def rows(self, part: str, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table:
