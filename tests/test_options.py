@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.benchmark_layouts import SHOWN, each_colour, file_of, hub, in_base64, kit_rows, write_tsv
+from tests.benchmark_layouts import SHOWN, aokvqa, each_colour, file_of, hub, in_base64, kit_rows, write_tsv
 from tests.colours import write_lines
 from vqagen import InputError
 from vqagen.checks.leaks import favours_an_option
@@ -152,6 +152,11 @@ def test_options_survive_being_written_into_a_question(choices):
 def test_letters_inside_options_are_not_taken_for_the_options_own():
     choices = ["(A) = 1, (B) = 2", "(A) = 2, (B) = 1"]
     assert split_options(posed("Which?", choices)).choices == choices
+
+
+def test_aokvqas_direct_answers(tmp_path):
+    questions, _, _ = read(*aokvqa(tmp_path), columns={"choices": "none", "answers": "direct_answers"})
+    assert [(q.answer, len(q.answers), q.choices) for q in questions] == [(colour, 10, None) for colour in SHOWN]
 
 
 def test_a_class_label_and_a_list_of_one_image_on_the_hub(tmp_path):

@@ -71,6 +71,9 @@ class Columns:
             if self._chosen.get(role) == SWITCHED_OFF:
                 del self._chosen[role]
                 self._usual.pop(role, None)
+        if not self.reads_options:
+            # Without its options, an index is no answer.
+            self._usual["answer"] = [name for name in self._usual["answer"] if name not in _LATER_COLUMNS["answer"]]
 
     @property
     def reads_options(self) -> bool:
