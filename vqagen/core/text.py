@@ -20,6 +20,11 @@ def words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text.casefold())
 
 
+def name_words(name: str) -> list[str]:
+    """Of a key or a column, such as gt_answer or questionId."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
 def wording(text: str) -> str:
     """Equal for texts that differ only in case, spacing and punctuation."""
     return "".join(words(tidy(text)))

@@ -90,6 +90,10 @@ class Corpus(ABC):
         tables = (self.rows(part, "clean", ["choices"]) for part in self.parts)
         return any(table["choices"].null_count < len(table) for table in tables)
 
+    def require_options(self) -> None:
+        if not self.has_options:
+            raise InputError(f"No question of {self.name} has options to rotate. Leave out --circular.")
+
     def question_ids(self, splits: list[str] | None = None) -> Iterator[str]:
         for part in self.parts:
             if splits is None or split_of(part) in splits:
@@ -124,6 +128,11 @@ class Subset(Corpus):
         self.planned_parts, self.checksums = whole.planned_parts, whole.checksums
         self.views, self.selection = whole.views, (*whole.selection, wanted)
         self.scoring = whole.scoring
+
+    @property
+    def has_options(self) -> bool:
+        """The whole may know that it has none, without reading a shard."""
+        return self._whole.has_options and super().has_options
 
     def rows(self, part: str, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table:
         rows = self._whole.rows(part, view, columns)

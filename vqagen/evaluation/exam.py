@@ -46,6 +46,7 @@ class Exam:
     splits: list[str]
     questions: pa.Table
     """Those that have an answer."""
+    rotation_counts: np.ndarray
     new_labels: list[NewLabel]
     """Those of the rows whose label a shift has changed."""
     rows: dict[str, ExamRows]
@@ -75,10 +76,6 @@ class Exam:
     @cached_property
     def has_options(self) -> np.ndarray:
         return pc.is_valid(self.questions["choices"]).to_numpy()
-
-    @cached_property
-    def rotation_counts(self) -> np.ndarray:
-        return rotation_counts(self.questions["choices"])
 
     def keys(self, mode: Mode) -> list[Key]:
         scoring = self.scoring._replace(mode=mode)
@@ -156,7 +153,17 @@ def set_exam(
         raise InputError(f"No question of {', '.join(splits)} {cause}, so there is nothing to score.")
 
     sample = next((each.sample for each in provenances if each and each.sample), None)
-    exam = Exam(corpus, scoring, splits, reader.questions.filter(is_scored), reader.new_labels, {}, unlabelled, sample)
+    exam = Exam(
+        corpus=corpus,
+        scoring=scoring,
+        splits=splits,
+        questions=reader.questions.filter(is_scored),
+        rotation_counts=counts[is_scored],
+        new_labels=reader.new_labels,
+        rows={},
+        unlabelled=unlabelled,
+        sample=sample,
+    )
     for view in list(rows):
         kept = is_wanted[view] & is_scored[rows[view].question]
         if kept.any():

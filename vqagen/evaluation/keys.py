@@ -1,8 +1,9 @@
 """Which keys of a prediction hold its id and its answer. Where two could, the user must choose."""
 
-import re
 from collections.abc import Collection
 from typing import NamedTuple
+
+from vqagen.core.text import name_words
 
 ID_KEYS, ANSWER_KEYS = ("id", "question_id", "questionId"), ("answer", "prediction", "text")
 VIZWIZ_ID_KEY = "image"
@@ -53,10 +54,6 @@ class Layout(NamedTuple):
     """Keys whose names do not say what they hold."""
 
 
-def _words(key: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", key)]
-
-
 def _chosen(keys: Collection[str], usual: tuple[str, ...], what: str) -> str:
     found = next((key for key in usual if key in keys), None)
     if found is None:
@@ -76,7 +73,7 @@ def layout_of(keys: Collection[str], choice: KeyChoice) -> Layout:
     return Layout(
         id_key=id_key,
         answer_key=answer_key,
-        rival_ids=[key for key in ids if "".join(_words(key)) in _SPELLINGS_OF_ID],
+        rival_ids=[key for key in ids if "".join(name_words(key)) in _SPELLINGS_OF_ID],
         other_numberings=[key for key in ids if id_key == "id" and _is_numbering(key)],
         rival_answers=[key for key in answers if is_like_a_prediction(key)],
         unknown=[key for key in answers if not is_like_a_prediction(key) and not _is_known(key)],
@@ -84,13 +81,13 @@ def layout_of(keys: Collection[str], choice: KeyChoice) -> Layout:
 
 
 def _is_numbering(key: str) -> bool:
-    words = _words(key)
+    words = name_words(key)
     return bool(words) and words[-1] in _NUMBERING and _NUMBERED_OTHERWISE.isdisjoint(words)
 
 
 def _is_known(key: str) -> bool:
     """Such as answer_id, gt_answer or image_shift."""
-    words = _words(key)
+    words = name_words(key)
     if not words:
         return False
     is_dataset_field = _FROM_THE_DATASET.issuperset(set(words) - {"answer", "text"}) and _FROM_THE_DATASET & set(words)
@@ -99,7 +96,7 @@ def _is_known(key: str) -> bool:
 
 
 def is_like_a_prediction(key: str) -> bool:
-    return not _is_known(key) and not _LIKE_A_PREDICTION.isdisjoint(_words(key))
+    return not _is_known(key) and not _LIKE_A_PREDICTION.isdisjoint(name_words(key))
 
 
 def two_keys(what: str, first: str, second: str) -> ValueError:

@@ -204,8 +204,8 @@ def _answer_all(work: _Work, asker: Asker) -> None:
 def predict(request: PredictRequest, model: Model, path: Path, overwrite: bool = False) -> PredictCounts:
     corpus, questions = request.corpus, request.corpus.sampled_questions(request.sample, request.seed)
     prompts = _Prompts.of(model, corpus.scoring.metric)
-    if request.circular and not corpus.has_options:
-        raise InputError(f"No question of {corpus.name} has options to rotate. Leave out --circular.")
+    if request.circular:
+        corpus.require_options()
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(f"{path}.lock").acquire(timeout=0)

@@ -70,7 +70,7 @@ def _changed_request(stored: Provenance, current: Provenance, corpus: Corpus) ->
     if stored.dataset is None and corpus.checksums and stored.splits == current.splits[: len(stored.splits)]:
         fields.remove("splits")
     yield from changed_settings(stored.model_dump(include=fields), current.model_dump(include=fields))
-    if stored.questions is None and stored.dataset != (current.dataset or "") and corpus.has_options:
+    if stored.questions is None and corpus.has_options:
         yield "its questions were asked without their options, as they are with --set source.columns.choices=none"
     if stored.shards:
         yield from (f"the shard {change}" for change in changed_contents(stored.shards, corpus.checksums))

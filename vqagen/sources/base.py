@@ -5,6 +5,7 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from vqagen.core.errors import InputError
@@ -59,7 +60,7 @@ class Source(ABC):
         self.request = request
         self._ids_by_split: dict[str, set[str]] = {}
 
-    @property
+    @cached_property
     def scoring(self) -> Scoring:
         return self.usual_scoring._replace(metric=self.request.settings.metric or self.usual_scoring.metric)
 
@@ -111,10 +112,10 @@ class Source(ABC):
         self._ids_by_split[split] = {q.question_id for photo in photos.values() for q in photo.questions}
         for photo in photos.values():
             photo.questions.sort(key=lambda question: _id_order(question.question_id))
-        self._require_fitting_metric([question for photo in photos.values() for question in photo.questions])
+        self._require_fitting_metric(question for photo in photos.values() for question in photo.questions)
         return sorted(photos.values(), key=lambda photo: _id_order(photo.image_id)), skipped
 
-    def _require_fitting_metric(self, questions: list[Question]) -> None:
+    def _require_fitting_metric(self, questions: Iterable[Question]) -> None:
         if self.scoring.metric == "pope":
             labels = (each.answer for each in questions if each.answer is not None and not each.choices)
             require_yes_or_no(labels, "--set source.metric=NAME")

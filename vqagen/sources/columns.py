@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from vqagen.core.errors import InputError
 from vqagen.core.metrics.posing import LETTERS
 from vqagen.core.settings import ColumnSettings
+from vqagen.core.text import name_words
 
 SourceRow = Mapping[str, Any]
 SWITCHED_OFF = "none"
@@ -38,11 +39,9 @@ def column_key(name: Any) -> str:
 
 
 def looks_like_labels(name: Any) -> bool:
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", str(name))
-    first, last = (words[at].lower() if words else "" for at in (0, -1))
-    return bool(_LIKE_A_LABEL.fullmatch(last)) or (
-        first in ("answer", "correct", "gt") and last not in ("type", "format")
-    )
+    words = name_words(str(name)) or [""]
+    opens_like_one = words[0] in ("answer", "correct", "gt") and words[-1] not in ("type", "format")
+    return opens_like_one or bool(_LIKE_A_LABEL.fullmatch(words[-1]))
 
 
 class Layout(NamedTuple):

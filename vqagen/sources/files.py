@@ -7,6 +7,7 @@ import os
 import zipfile
 import zlib
 from functools import lru_cache
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -15,6 +16,13 @@ from vqagen.core.storage import Folder, file_system
 
 DAMAGED_ARCHIVE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, binascii.Error)
 _BASE64 = "base64 at bytes "
+
+
+class EmbeddedImage(NamedTuple):
+    """Stands in a row for an image that is inside the table's own file."""
+
+    location: Location
+    digest: str
 
 
 @lru_cache(maxsize=8)

@@ -3,24 +3,19 @@
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import content_digest
 from vqagen.core.records import Location
 from vqagen.sources.base import BadRecord
 from vqagen.sources.columns import SourceRow, column_key
-from vqagen.sources.files import arrow_member, arrow_table
+from vqagen.sources.files import EmbeddedImage, arrow_member, arrow_table
 from vqagen.sources.hub_parts import HubParts, chosen_splits, config_names
 from vqagen.sources.rows import RowSource
 
 # GQA keeps its questions and its images in two configurations, whose names end so.
 _QUESTIONS, _IMAGES = "_instructions", "_images"
-
-
-class _Embedded(NamedTuple):
-    location: Location
-    digest: str
 
 
 class HuggingFace(RowSource):
@@ -92,7 +87,7 @@ class HuggingFace(RowSource):
                 yield f"{split} row {number + 1}", row
 
     def photo(self, cell: Any, split: str) -> tuple[str, Location | None]:
-        if not isinstance(cell, _Embedded):
+        if not isinstance(cell, EmbeddedImage):
             return super().photo(cell, split)
         self._contents.setdefault(split, hashlib.sha256()).update(cell.digest.encode())
         name = f"{split}_{len(self._records[split])}"
@@ -124,5 +119,5 @@ def _placed(cell: Any, file: str, member: str) -> Any:
         return [_placed(each, file, member) for each in cell]
     content = (cell.get("bytes") or cell.get("path")) if isinstance(cell, dict) else cell
     if isinstance(content, bytes):
-        return _Embedded(Location(file, member, len(content)), content_digest(content))
+        return EmbeddedImage(Location(file, member, len(content)), content_digest(content))
     return content

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from vqagen.core.json_files import number_text
 from vqagen.core.records import Skipped
 from vqagen.sources.base import Record
 
@@ -13,7 +14,7 @@ def _first_id(record: Record) -> str:
     """Of the question that this may be a rotation of."""
     question = record.question
     if question.metadata and (group := json.loads(question.metadata).get("g_index")) is not None:
-        return str(group).removesuffix(".0")
+        return number_text(str(group))
     return str(int(question.question_id) % _OFFSET) if question.question_id.isdecimal() else question.question_id
 
 

@@ -5,7 +5,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TextIO
+from functools import cache
+from typing import Any, TextIO
 
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import content_digest
@@ -18,17 +19,12 @@ from vqagen.sources.base import BadRecord
 from vqagen.sources.cells import is_list_of_strings, written_list
 from vqagen.sources.columns import SourceRow, column_key
 from vqagen.sources.documents import MAX_JSON_BYTES
-from vqagen.sources.files import base64_member
+from vqagen.sources.files import EmbeddedImage, base64_member
 from vqagen.sources.table import PlacedRows, TableSource, find_header, rows_below
 
 _LONGEST_REFERENCE = 64
 _HEAD_BYTES = 100_000
 _KIT_COLUMNS = {"question_id": ["index"], "question_type": ["category"]}
-
-
-class _Image(NamedTuple):
-    location: Location
-    digest: str
 
 
 class _Lines:
@@ -63,18 +59,19 @@ class VLMEvalKit(TableSource):
         self.preset = self.preset.model_copy(
             update={"columns": _KIT_COLUMNS, "answer_as": "letter", "answer_lists": lists}
         )
-        self._first_copies: dict[str, tuple[str, Location]] = {}
         self._stated_metrics: set[str] = set()
         super().open()
 
     def usual_metric(self) -> Metric:
         """vqagen's own export states it. The kit has none for an unknown file without options."""
-        stated = [metric for metric in METRICS if {metric} == self._stated_metrics]
-        if stated or self.preset.metric:
-            return stated[0] if stated else super().usual_metric()
-        has_votes = any(len(each.answers or ()) >= FEWEST_ANSWERS_FOR_CONSENSUS for each in self.questions())
+        for metric in METRICS:
+            if self._stated_metrics == {metric}:
+                return metric
         metric = super().usual_metric()
-        return "exact" if metric == "vqa" and not has_votes else metric
+        if metric != "vqa" or self.preset.metric:
+            return metric
+        has_votes = any(len(each.answers or ()) >= FEWEST_ANSWERS_FOR_CONSENSUS for each in self.questions())
+        return "vqa" if has_votes else "exact"
 
     def rows(self, data: str) -> PlacedRows:
         """A row may share the image of a later one, so all are read first. No image is kept in memory."""
@@ -108,10 +105,10 @@ class VLMEvalKit(TableSource):
                 lines.end_row()
 
     def photo(self, cell: Any, split: str) -> tuple[str, Location | None]:
-        if not isinstance(cell, _Image):
+        if not isinstance(cell, EmbeddedImage):
             return super().photo(cell, split)
         # Named by content, so that sorting the file changes nothing.
-        return self._first_copies.setdefault(cell.digest, (cell.digest[:16], cell.location))
+        return cell.digest[:16], cell.location
 
 
 def _with_image_placed(row: SourceRow, file: Location, lines: _Lines) -> SourceRow:
@@ -125,27 +122,28 @@ def _with_image_placed(row: SourceRow, file: Location, lines: _Lines) -> SourceR
     return row | {"image": images}
 
 
+@cache
 def _kit_name(name: str) -> str:
     return next((each for each in ("image", "image_path", "index") if column_key(each) == column_key(name)), name)
 
 
-def _placed(cell: str, file: Location, lines: _Lines) -> _Image:
+def _placed(cell: str, file: Location, lines: _Lines) -> EmbeddedImage:
     text = re.sub(r"^data:image/[\w.+-]+;base64,", "", cell)
     try:
         start = lines.find(text)
     except ValueError:
         raise BadRecord("its image is not in base64") from None
     location = Location(file.url, base64_member(start, start + len(text)), len(text) * 3 // 4)
-    return _Image(location, content_digest(text.encode()))
+    return EmbeddedImage(location, content_digest(text.encode()))
 
 
 def _with_shared_image(row: SourceRow, images: dict[Any, list[Any]]) -> SourceRow | BadRecord:
     row = dict(row)
     path = row.pop("image_path", None)
     own = row["image"]
-    if len(own) == 1 and not isinstance(own[0], _Image):
+    if len(own) == 1 and not isinstance(own[0], EmbeddedImage):
         shared = images.get(number_text(str(own[0])), [])
-        if not shared or not all(isinstance(each, _Image) for each in shared):
+        if not shared or not all(isinstance(each, EmbeddedImage) for each in shared):
             return BadRecord(f"its image is that of the row with index {own[0]}, and no such row has one")
         own = shared
     return row | {"image": own or path}

@@ -40,8 +40,8 @@ def export(
     wanted.check(built.manifest)
     if circular and format_name not in _CAN_BE_CIRCULAR:
         raise InputError(f"--circular is for the formats that evaluate: {' and '.join(_CAN_BE_CIRCULAR)}.")
-    if circular and not built.has_options:
-        raise InputError(f"No question of {out} has options to rotate. Leave out --circular.")
+    if circular:
+        built.require_options()
     target = target.resolve()
     with staged_folder(target) as folder:
         job = Export(built, check_view(view), wanted, folder, target, circular)
