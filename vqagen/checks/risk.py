@@ -37,6 +37,10 @@ class _File(Settings):
     rules: list[Rule]
 
 
+class _GeometryFile(_File):
+    treated_as: dict[str, str]
+
+
 class Sensitivity(NamedTuple):
     """What about one question a shift could spoil."""
 
@@ -57,10 +61,16 @@ def _read(path: Path) -> list[Rule]:
 
 
 class RiskRules:
-    def __init__(self, recipe: Recipe, image_shifts: Sequence[Shift]) -> None:
-        """The user's own rules may name only `image_shifts`, or their families."""
+    def __init__(self, recipe: Recipe, image_shifts: Sequence[Shift], chosen: Sequence[Shift] = ()) -> None:
+        """The user's own rules may name only `image_shifts`, or their families. The build makes `chosen`."""
         own = _read(Path(recipe.risk.file)) if recipe.risk.file else []
         self.rules = own + _read(shipped("checks", "risk_rules.toml"))
+        self._treated_as: dict[str, str] = {}
+        # A rerun must have the same rules, so a build that has no use for these goes without them.
+        if any(part.family == "geometry" for shift in chosen for part in (shift, *shift.parts)):
+            geometry = _GeometryFile(**read_toml(shipped("checks", "geometry_risks.toml"), "risk rules"))
+            self.rules += geometry.rules
+            self._treated_as = geometry.treated_as
         self._keeps_colors = recipe.style.keep_colors
         known = [*dict.fromkeys(shift.family for shift in image_shifts), *(shift.name for shift in image_shifts)]
         for name in (name for rule in own for name in rule.shifts if name not in known):
@@ -74,12 +84,17 @@ class RiskRules:
         )
 
     def risk(self, about: Sensitivity, shift: Shift, severity: int | None) -> str | None:
+        """A stack has the risks of all its parts."""
         for rule in about.rules:
-            harmless_style = shift.family == "style" and rule.only_with_color_transfer and self._keeps_colors
-            too_mild = severity is not None and severity < rule.min_severity
-            if {shift.name, shift.family} & set(rule.shifts) and not (harmless_style or too_mild):
+            if any(self._holds(rule, part, severity) for part in (shift, *shift.parts)):
                 return rule.risk
         if not about.has_small_text or shift.name == NONE:
             return None
         spares_text = severity is not None and severity <= _severities_that_spare_text().get(shift.name, 0)
         return None if spares_text else "text"
+
+    def _holds(self, rule: Rule, shift: Shift, severity: int | None) -> bool:
+        harmless_style = shift.family == "style" and rule.only_with_color_transfer and self._keeps_colors
+        too_mild = shift.has_severity and severity is not None and severity < rule.min_severity
+        names = {shift.name, shift.family, self._treated_as.get(shift.name)}
+        return not names.isdisjoint(rule.shifts) and not (harmless_style or too_mild)

@@ -49,6 +49,10 @@ class Decoded(NamedTuple):
     """Whether every reader would see these same pixels in the file."""
 
 
+def is_rgb(pixels: object) -> bool:
+    return isinstance(pixels, np.ndarray) and pixels.dtype == np.uint8 and pixels.ndim == 3 and pixels.shape[2] == 3
+
+
 def decode(content: bytes) -> Decoded:
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -8,7 +8,8 @@ from pydantic import ValidationError
 
 from vqagen.core.errors import InputError, unknown
 from vqagen.core.paths import shipped
-from vqagen.core.settings import EMBEDDED, GuardSettings, Recipe, describe
+from vqagen.core.settings import EMBEDDED, GuardSettings, Recipe, as_list, describe
+from vqagen.core.shift_words import with_absolute_files
 from vqagen.core.toml_files import flatten, read_toml
 
 BUILT_IN_RECIPES = ("full", "small")
@@ -17,7 +18,7 @@ _NO_PATHS = ("", "none", "null", "published", "compact", EMBEDDED)
 
 
 def _names_a_path(key: str, value: str, path: Path) -> bool:
-    if key in ("source.images", "source.annotations"):
+    if key in ("source.images", "source.annotations", "source.instances"):
         return "://" not in value
     if key.startswith("style.images.") or key.endswith((".file", ".weights", ".inception")):
         return True
@@ -29,7 +30,9 @@ def _with_absolute_paths(settings: Mapping[str, Any], base: Path) -> dict[str, A
     """Workers have their own working folder, so a setting that names a file is made absolute."""
     resolved = dict(flatten(settings))
     for key, value in resolved.items():
-        if isinstance(value, str | Path) and value not in _NO_PATHS:
+        if key in ("image_shifts", "question_shifts") and isinstance(value, str | list | tuple):
+            resolved[key] = [with_absolute_files(str(word), base) for word in as_list(value)]
+        elif isinstance(value, str | Path) and value not in _NO_PATHS:
             path = base / Path(value).expanduser()
             resolved[key] = str(path.absolute() if _names_a_path(key, str(value), path) else value)
     return resolved

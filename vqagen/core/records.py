@@ -1,6 +1,6 @@
 """The records that flow from a source through the stages."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 NONE = "none"
 
@@ -24,6 +24,8 @@ class Shift(NamedTuple):
     """The widest word that chooses it. A new shift is not in `all`, or it would change what a command builds."""
     held_back: bool | None = False
     """Under `--protocol unseen`: True keeps it out of train, False keeps it to train, and None allows it anywhere."""
+    parts: tuple["Shift", ...] = ()
+    """Of a stack, in the order in which they are applied."""
 
 
 UNSHIFTED = Shift(NONE, NONE, held_back=None)
@@ -54,6 +56,8 @@ class Photo(NamedTuple):
     file_name: str
     location: Location | None
     questions: list[Question]
+    studies: dict[str, Any] | None = None
+    """By family: what its `study` found of this photo."""
 
 
 class Skipped(NamedTuple):

@@ -71,6 +71,7 @@ class ColumnSettings(Settings):
 class SourceSettings(Settings):
     images: str | None = None
     annotations: str | None = None
+    instances: str | None = None
     labelled: bool = True
     config: str | None = None
     encoding: str | None = None
@@ -147,6 +148,11 @@ class GuardSettings(Settings):
     enabled: bool = True
     threshold: float = Field(default=0.6, ge=0, le=1)
     judge: bool = False
+    skip: Annotated[Names, AfterValidator(lambda names: tuple(sorted(set(names))))] = ()
+
+
+class LabelSettings(Settings):
+    agreement: float = Field(default=1, gt=0.5, le=1)
 
 
 class RiskSettings(Settings):
@@ -174,7 +180,7 @@ class ClusterSettings(Settings):
 class Recipe(Settings):
     seed: int = Field(default=0, ge=0)
     severity: Severities = (3,)
-    protocol: Literal["all", "unseen"] = "all"
+    protocol: Literal["all", "unseen", "changing_priors"] = "all"
     image_shifts: Names = Field(default=("all",), min_length=1)
     question_shifts: Names = Field(default=("all",), min_length=1)
     source: SourceSettings = SourceSettings()
@@ -185,6 +191,7 @@ class Recipe(Settings):
     llm: LLMSettings = LLMSettings()
     rewrites: RewriteSettings = RewriteSettings()
     guard: GuardSettings = GuardSettings()
+    labels: LabelSettings = LabelSettings()
     risk: RiskSettings = RiskSettings()
     output: OutputSettings = OutputSettings()
     analysis: AnalysisSettings = AnalysisSettings()

@@ -62,6 +62,7 @@ class Receipt(ShardEntry):
     relabelled: NotRequired[int]
     with_options: NotRequired[int]
     not_rewritten: NotRequired[int]
+    declined: NotRequired[dict[str, dict[str, int]]]
 
 
 class SourceCredit(TypedDict):
@@ -152,6 +153,8 @@ class Manifest(Setup):
     # The rest come when the build is complete.
     counts: NotRequired[Counts]
     acceptance: NotRequired[dict[str, Acceptance]]
+    declined: NotRequired[dict[str, dict[str, int]]]
+    """By shift and reason, the questions for which it made no row."""
     strength: NotRequired[StrengthReport]
     devices: NotRequired[dict[str, list[Placement]]]
     llm: NotRequired[LLMUsage | None]

@@ -53,8 +53,10 @@ SHIFT_COLUMNS = [
     "relabelled_by",
 ]
 ADDED_IN_VERSION_2 = ("source_answer", "source_answers", "choices", "context", "relabelled_by")
-# A question shift may add these to a row's metadata.
-PIVOT_KEY, MADE_FROM_KEY = "translation_pivot", "made_from_questions"
+PIVOT_KEY, MADE_FROM_KEY, NEGATED_KEY = "translation_pivot", "made_from_questions", "negated_questions"
+REMOVED_KEY = "removed_objects"
+# What each side's shift may add to a row's metadata.
+ADDED_KEYS = {"question": (PIVOT_KEY, MADE_FROM_KEY, NEGATED_KEY), "image": (REMOVED_KEY,)}
 NOT_REWRITTEN_KEY = "not_rewritten"
 POSED_COLUMNS = ["question", "choices", "context"]
 

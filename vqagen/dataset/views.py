@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from vqagen.core.errors import unknown
 from vqagen.core.records import NONE
-from vqagen.dataset.schema import MADE_FROM_KEY, PIVOT_KEY, SCHEMA, SHIFT_COLUMNS, TEXT_COLUMNS, VIEWS
+from vqagen.dataset.schema import ADDED_KEYS, SCHEMA, SHIFT_COLUMNS, TEXT_COLUMNS, VIEWS
 
 _PUT_BACK = {"joint": (), "image": ("question",), "question": ("image",), "clean": ("image", "question")}
 _DISTINCT_BY = {"image": ["image_shift", "severity"], "question": ["question_shift"], "clean": []}
@@ -44,12 +44,16 @@ def view_of(file: pq.ParquetFile, view: str, columns: Iterable[str] = TEXT_COLUM
         return table
     table = _first_of_each_sample(table, view)
     cells = dict(zip(table.column_names, table.columns, strict=True))
-    if "question" in _PUT_BACK[view]:
-        cells |= _source_question(table)
+    if "question" in _PUT_BACK[view] and "question" in cells:
+        cells["question"] = table["source_question"]
     if view == "clean":
         cells["id"] = cells["question_id"]
     cells |= _labels(table, _PUT_BACK[view])
     for side in _PUT_BACK[view]:
+        if "metadata" in cells:
+            notes = zip(cells["metadata"].to_pylist(), table[f"{side}_shift"].to_pylist(), strict=True)
+            own = [text if shift == NONE else _without(text, ADDED_KEYS[side]) for text, shift in notes]
+            cells["metadata"] = pa.array(own, pa.string())
         for name, value in _UNSHIFTED_CELLS[side].items():
             cells[name] = pa.repeat(pa.scalar(value, SCHEMA.field(name).type), len(table))
     return pa.table(cells)
@@ -74,21 +78,10 @@ def _first_of_each_sample(table: pa.Table, view: str) -> pa.Table:
     return table.take(np.sort(samples.aggregate([("row", "min")])["row_min"].to_numpy()))
 
 
-def _source_question(table: pa.Table) -> dict[str, pa.Array]:
-    cells = {}
-    if "question" in table.column_names:
-        cells["question"] = table["source_question"]
-    if "metadata" in table.column_names:
-        notes = zip(table["metadata"].to_pylist(), table["question_shift"].to_pylist(), strict=True)
-        own = [text if shift == NONE else _source_metadata(text) for text, shift in notes]
-        cells["metadata"] = pa.array(own, pa.string())
-    return cells
-
-
-def _source_metadata(text: str | None) -> str | None:
-    if text is None or (PIVOT_KEY not in text and MADE_FROM_KEY not in text):
-        return text
-    own = {key: value for key, value in json.loads(text).items() if key not in (PIVOT_KEY, MADE_FROM_KEY)}
+def _without(metadata: str | None, keys: tuple[str, ...]) -> str | None:
+    if metadata is None or not any(key in metadata for key in keys):
+        return metadata
+    own = {key: value for key, value in json.loads(metadata).items() if key not in keys}
     return json.dumps(own) if own else None
 
 

@@ -1,9 +1,10 @@
-"""What a family of shifts is. To add one, subclass one of the three kinds here, and list it in `registry.py`.
+"""What a family of shifts is. To add one, subclass one of the kinds here, and list it in `registry.py`.
 
 | Kind | Is given | Makes |
 |---|---|---|
 | `ImageFamily` | a photo, with its questions and labels | images, which may carry a new label |
-| `QuestionFamily` | the same | questions, which may carry a new label |
+| `PixelFamily` | only a photo's pixels | images, also in stacks and on the fly |
+| `QuestionFamily` | the same as an `ImageFamily` | questions, which may carry a new label |
 | `RewritingFamily` | distinct question texts, and never an answer | rewordings, which the guard checks |
 
 Work has three steps: `prepare` on a CPU, `run` on the device, a batch at a time, and `finish` on a CPU. Each may be on
@@ -17,7 +18,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from vqagen.checks.order import text_fault
 from vqagen.checks.screening import GuardStandard
 from vqagen.core.codec import Pixels
-from vqagen.core.records import Label, Question, Rewrite, Shift
+from vqagen.core.hashing import derive_seed
+from vqagen.core.records import Label, Photo, Question, Rewrite, Shift
 from vqagen.core.settings import Recipe
 from vqagen.core.text import can_be_rewritten
 from vqagen.models.hub import ModelRef
@@ -35,6 +37,8 @@ class SourcePhoto(NamedTuple):
     questions: list[Question]
     shifts: list[str]
     """Those of the family that are wanted of this photo."""
+    study: Any = None
+    """What the family's `study` found of it."""
 
 
 class ImageVariant(NamedTuple):
@@ -45,6 +49,8 @@ class ImageVariant(NamedTuple):
     """The one question that it is for. None serves them all."""
     label: Label | None = None
     """That question's label on this image, if it is no longer the source's."""
+    removed: list[str] | None = None
+    """The class of each object that was taken out, for the row's metadata."""
 
 
 class QuestionVariant(NamedTuple):
@@ -57,12 +63,24 @@ class QuestionVariant(NamedTuple):
     """The ids of the questions behind it, for the row's metadata."""
     pivot: str | None = None
     """The language that it went through, likewise."""
+    negated: list[bool] | None = None
+    """For each of `made_from`, whether the text denies it."""
+
+
+class Declined(NamedTuple):
+    """In place of a variant whose label would not be sure. The manifest counts the reasons."""
+
+    shift: str
+    question_id: str
+    reason: str
 
 
 class Family(ABC):
     name: ClassVar[str]
     uses_device: bool = False
     """Whether it has a model. Then `run` goes to a GPU worker, if the cluster has one."""
+    gives_way: ClassVar[bool] = False
+    """Whether a user's plugin, style or persona may take one of its names, which were free in an earlier release."""
 
     def __init__(self, recipe: Recipe, chosen: list[str]) -> None:
         """`chosen` are those of its shifts that the build makes. Raise InputError if the settings do not suit them."""
@@ -93,6 +111,10 @@ class PhotoFamily(Family):
 
     batch_size = 8
 
+    def study(self, photos: list[Photo]) -> list[Any]:
+        """For what needs a whole split, or a large file. Runs once, on the driver, and gives JSON for each photo."""
+        return [None] * len(photos)
+
     def prepare(self, photo: SourcePhoto) -> Any:
         return None
 
@@ -101,21 +123,39 @@ class PhotoFamily(Family):
         return batch
 
     @abstractmethod
-    def finish(self, photo: SourcePhoto, result: Any) -> Iterable[ImageVariant | QuestionVariant]: ...
+    def finish(self, photo: SourcePhoto, result: Any) -> Iterable[ImageVariant | QuestionVariant | Declined]: ...
 
 
 class ImageFamily(PhotoFamily):
     @abstractmethod
-    def finish(self, photo: SourcePhoto, result: Any) -> Iterable[ImageVariant]: ...
+    def finish(self, photo: SourcePhoto, result: Any) -> Iterable[ImageVariant | Declined]: ...
 
     def likeness(self, pixels: Pixels, shift: str, severity: int | None) -> Pixels:
         """A picture that compresses about as the shifted one will, for the estimate of disk. No model is loaded."""
         return pixels
 
 
+class PixelFamily(ImageFamily):
+    @abstractmethod
+    def apply(self, pixels: Pixels, shift: str, severity: int, seed: int) -> Pixels:
+        """Leaves `pixels` as they are. It may use what `load` has loaded; then `finish` must not call it."""
+
+    def finish(self, photo: SourcePhoto, result: Any) -> Iterable[ImageVariant]:
+        for shift in photo.shifts:
+            seed = self.seed_of(photo, shift)
+            for severity in self.recipe.severity:
+                yield ImageVariant(shift, self.apply(photo.pixels, shift, severity, seed), severity)
+
+    def seed_of(self, photo: SourcePhoto, shift: str) -> int:
+        return derive_seed(self.recipe.seed, photo.image_id, shift)
+
+    def likeness(self, pixels: Pixels, shift: str, severity: int | None) -> Pixels:
+        return pixels if self.uses_device or severity is None else self.apply(pixels, shift, severity, seed=0)
+
+
 class QuestionFamily(PhotoFamily):
     @abstractmethod
-    def finish(self, photo: SourcePhoto, result: Any) -> Iterable[QuestionVariant]: ...
+    def finish(self, photo: SourcePhoto, result: Any) -> Iterable[QuestionVariant | Declined]: ...
 
     def fault(self, question: Question, variant: QuestionVariant) -> str | None:
         """Why the variant is rejected, if it is. The guard does not read these, since their meaning may differ."""

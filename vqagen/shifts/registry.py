@@ -2,8 +2,11 @@
 
 from vqagen.shifts.corruption.family import Corruptions
 from vqagen.shifts.family import Family, ImageFamily
+from vqagen.shifts.geometry.family import Geometry
+from vqagen.shifts.own_images import OwnImageShifts
+from vqagen.shifts.own_questions import GuardedRewrites, UnguardedRewrites
 from vqagen.shifts.persona.family import Personas
-from vqagen.shifts.plugin_rewrites import PluginRewrites
+from vqagen.shifts.stack import Stacks
 from vqagen.shifts.style.family import Styles
 from vqagen.shifts.translation.family import Translations
 
@@ -12,7 +15,11 @@ FAMILIES: list[type[Family]] = [
     Styles,
     Translations,
     Personas,
-    PluginRewrites,
+    GuardedRewrites,
+    UnguardedRewrites,
+    Geometry,
+    OwnImageShifts,
+    Stacks,
 ]
 
 

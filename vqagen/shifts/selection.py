@@ -8,9 +8,13 @@ from typing import NamedTuple
 from vqagen.core.errors import InputError, unknown
 from vqagen.core.records import NONE, UNSHIFTED, Shift
 from vqagen.core.settings import Recipe
+from vqagen.core.shift_words import shift_name, users_functions
 from vqagen.shifts.family import Family, ImageFamily, PhotoFamily, RewritingFamily
-from vqagen.shifts.registry import FAMILIES
+from vqagen.shifts.registry import FAMILIES, family_names
 from vqagen.shifts.unshifted import NoImageShift
+
+# Later families' names are not here, since users may already have given them to shifts of their own.
+_RESERVED = ("all", "error", NONE, "corruption", "style", "translation", "persona", "custom")
 
 
 class Selection(NamedTuple):
@@ -23,12 +27,19 @@ class Selection(NamedTuple):
 
 def all_shifts(recipe: Recipe) -> Selection:
     available = Selection([], [])
-    reserved = {"all", "error", NONE, *(family.name for family in FAMILIES)}
     for family in FAMILIES:
-        side = available.images if issubclass(family, ImageFamily) else available.questions
+        is_image = issubclass(family, ImageFamily)
+        side = available.images if is_image else available.questions
+        functions = users_functions(recipe.image_shifts if is_image else recipe.question_shifts)
         for shift in family.shifts(recipe):
-            is_taken = shift.name in reserved or any(other.name == shift.name for other in side)
-            if is_taken or not re.fullmatch(r"[a-z][a-z0-9_]*", shift.name):
+            is_taken = any(other.name == shift.name for other in side)
+            if shift.name in functions and (
+                is_taken or shift.name in family_names("image" if is_image else "question")
+            ):
+                raise InputError(f"{functions[shift.name]} has the name of another shift or a family. Rename it.")
+            if is_taken and family.gives_way:
+                continue
+            if is_taken or shift.name in _RESERVED or not (shift.parts or re.fullmatch(r"[a-z][a-z0-9_]*", shift.name)):
                 raise InputError(f"{shift.name!r} cannot name a {family.name} shift: use a new name of a-z, 0-9 and _.")
             side.append(shift)
     return available
@@ -39,7 +50,7 @@ def select_shifts(recipe: Recipe, split: str | None = None) -> Selection:
     available = all_shifts(recipe)
     images = _choose("image", recipe.image_shifts, available.images)
     questions = _choose("question", recipe.question_shifts, available.questions)
-    if split is None or recipe.protocol == "all":
+    if split is None or recipe.protocol != "unseen":
         return Selection(images, questions)
     return Selection(_allowed_in(split, "image", images), _allowed_in(split, "question", questions))
 
@@ -77,10 +88,15 @@ def _choose(side: str, words: Sequence[str], shifts: list[Shift]) -> list[Shift]
         if shift.chosen_by != "name":
             groups[shift.family].append(shift)
     groups |= {shift.name: [shift] for shift in shifts}
-    for word in words:
-        if word not in groups:
-            raise unknown(f"{side} shift", word, [NONE, *groups])
-    return [shift for shift in shifts if any(shift in groups[word] for word in words)]
+    names = list(map(shift_name, words))
+    for name in names:
+        if name.endswith(".py"):
+            raise InputError(f"Say which function of {name} is the shift: {name}:FUNCTION.")
+        if side == "question" and "+" in name:
+            raise InputError(f"Only image shifts can be stacked. Give --question-shifts {name.replace('+', ',')}.")
+        if name not in groups:
+            raise unknown(f"{side} shift", name, [NONE, *groups])
+    return [shift for shift in shifts if any(shift in groups[name] for name in names)]
 
 
 def _allowed_in(split: str, side: str, shifts: list[Shift]) -> list[Shift]:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
+from vqagen.core.codec import is_rgb
 from vqagen.core.errors import InputError
 from vqagen.core.records import Question, Shift
-from vqagen.shifts.family import ImageFamily, ImageVariant, PhotoFamily, QuestionVariant, SourcePhoto
+from vqagen.shifts.family import Declined, ImageFamily, ImageVariant, PhotoFamily, QuestionVariant, SourcePhoto
 from vqagen.shifts.selection import severities_of
 
-Variant = ImageVariant | QuestionVariant
+Variant = ImageVariant | QuestionVariant | Declined
 
 
 def checked(
@@ -32,11 +31,12 @@ def checked(
 def _fault(family: PhotoFamily, variant: Variant, shift: Shift | None, questions: dict[str, Question]) -> str | None:
     if shift is None:
         return "that shift was not asked for"
+    if isinstance(variant, Declined):
+        return None if variant.question_id in questions else f"the photo has no question {variant.question_id!r}"
     if isinstance(variant, ImageVariant) != isinstance(family, ImageFamily):
         return "it is a variant of the other side"
     if isinstance(variant, ImageVariant):
-        pixels = variant.pixels
-        if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3:
+        if not is_rgb(variant.pixels):
             return "its pixels are not uint8 of shape (height, width, 3)"
         if variant.severity not in severities_of(shift, family.recipe.severity):
             return f"its severity is {variant.severity}"

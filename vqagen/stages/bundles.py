@@ -11,7 +11,7 @@ from vqagen.core.codec import BadPhoto
 from vqagen.core.errors import BuildStopped
 from vqagen.core.records import Label
 from vqagen.dataset.folder import Dataset
-from vqagen.shifts.family import QuestionVariant
+from vqagen.shifts.family import Declined, QuestionVariant
 from vqagen.sources.files import DAMAGED_ARCHIVE
 from vqagen.stages.job import Job
 
@@ -26,6 +26,7 @@ class StoredImage(NamedTuple):
     severity: int | None = None
     question_id: str | None = None
     label: Label | None = None
+    removed: list[str] | None = None
 
 
 class Bundle(NamedTuple):
@@ -34,6 +35,7 @@ class Bundle(NamedTuple):
     """Only the first image family's bundle has it."""
     images: list[StoredImage]
     questions: list[QuestionVariant]
+    declined: list[Declined]
 
 
 class _ImageEntry(NamedTuple):
@@ -41,6 +43,7 @@ class _ImageEntry(NamedTuple):
     severity: int | None
     question_id: str | None
     label: Label | None
+    removed: list[str] | None = None
 
 
 class _Index(BaseModel):
@@ -50,6 +53,7 @@ class _Index(BaseModel):
     images: list[_ImageEntry] = []
     """The file of each is named by its position here."""
     questions: list[QuestionVariant] = []
+    declined: list[Declined] = []
 
 
 def bundle_folder(job: Job, shard: str) -> str:
@@ -62,11 +66,19 @@ def bundle_file(job: Job, shard: str, position: int, family: str) -> str:
 
 def write_bundle(dataset: Dataset, name: str, bundle: Bundle, made_from: str) -> None:
     """`made_from` is a digest of all that the family was given."""
-    entries = [_ImageEntry(each.shift, each.severity, each.question_id, each.label) for each in bundle.images]
+    entries = [
+        _ImageEntry(each.shift, each.severity, each.question_id, each.label, each.removed) for each in bundle.images
+    ]
     files = {str(number): image.file for number, image in enumerate(bundle.images)}
     if bundle.source_image:
         files[_SOURCE] = bundle.source_image
-    index = _Index(made_from=made_from, source_digest=bundle.source_digest, images=entries, questions=bundle.questions)
+    index = _Index(
+        made_from=made_from,
+        source_digest=bundle.source_digest,
+        images=entries,
+        questions=bundle.questions,
+        declined=bundle.declined,
+    )
     _write(dataset, name, index, files)
 
 
@@ -102,6 +114,7 @@ def read_bundles(dataset: Dataset, names: list[str]) -> Bundle:
     return bundles[0]._replace(
         images=[image for bundle in bundles for image in bundle.images],
         questions=[question for bundle in bundles for question in bundle.questions],
+        declined=[declined for bundle in bundles for declined in bundle.declined],
     )
 
 
@@ -116,4 +129,4 @@ def _read_bundle(dataset: Dataset, name: str) -> Bundle:
     if index.error:
         raise BadPhoto(index.error)
     images = [StoredImage(file=files[str(number)], **entry._asdict()) for number, entry in enumerate(index.images)]
-    return Bundle(index.source_digest, files.get(_SOURCE), images, index.questions)
+    return Bundle(index.source_digest, files.get(_SOURCE), images, index.questions, index.declined)

@@ -1,6 +1,6 @@
 """Writing one shard, from its photos' work files and its texts' rewrites."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 from itertools import chain
 
@@ -94,6 +94,7 @@ def _empty_receipt() -> Receipt:
         answer_risks=Counter(),
         slots=Counter(),
         accepted=Counter(),
+        declined=defaultdict(Counter),
         skipped=[],
         rejected=[],
         photo_sizes={},
@@ -113,6 +114,8 @@ def _count(receipt: Receipt, photo: Photo, bundle: Bundle, rows_by_question: lis
     receipt["questions"] += len(rows_by_question)
     receipt["with_options"] += sum(bool(first["choices"]) for first, *_ in rows_by_question)
     receipt["expanded_bytes"] += expanded_bytes(rows)
+    for shift, _, reason in bundle.declined:
+        receipt["declined"][shift][reason] += 1
     for row in rows:
         receipt["image_shifts"][row["image_shift"]] += 1
         receipt["question_shifts"][row["question_shift"]] += 1

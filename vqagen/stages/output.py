@@ -19,7 +19,8 @@ from vqagen.stages.job import Job
 from vqagen.stages.plan import Outline
 
 _LIBRARIES = (
-    "torch transformers ctranslate2 numpy numba opencv-python pillow imagecorruptions-imaug pyarrow distributed openai"
+    "torch transformers ctranslate2 numpy numba opencv-python pillow imagecorruptions-imaug pyarrow distributed openai "
+    "lemminflect pycocotools pyspellchecker"
 )
 
 

@@ -10,7 +10,7 @@ from vqagen.core.hashing import content_digest, digest
 from vqagen.core.memory import keep_freed_memory
 from vqagen.core.records import Photo
 from vqagen.dataset.folder import Dataset, split_of
-from vqagen.shifts.family import ImageVariant, PhotoFamily, SourcePhoto
+from vqagen.shifts.family import Declined, ImageVariant, PhotoFamily, SourcePhoto
 from vqagen.shifts.selection import Selection
 from vqagen.shifts.variants import Variant, checked
 from vqagen.sources.photos import read_photo
@@ -30,7 +30,7 @@ class _Read(NamedTuple):
     @property
     def inputs_digest(self) -> str:
         """Under a new plan, another photo or other questions may be at the same place in a shard."""
-        return digest(self.digest, self.photo.image_id, self.photo.questions, self.photo.shifts)
+        return digest(self.digest, self.photo.image_id, self.photo.questions, self.photo.shifts, self.photo.study)
 
 
 class _Pending(NamedTuple):
@@ -145,9 +145,8 @@ class PhotoWork(Steps):
             for shift in self._selection.names(self.name)
             if any(self._family.applies_to(question, shift) for question in photo.questions)
         ]
-        return _Read(
-            SourcePhoto(photo.image_id, pixels, photo.questions, shifts), content, content_digest(content), is_plain
-        )
+        given = SourcePhoto(photo.image_id, pixels, photo.questions, shifts, (photo.studies or {}).get(self.name))
+        return _Read(given, content, content_digest(content), is_plain)
 
     def _store(self, position: int, read: _Read, result: Any) -> None:
         shifts = self._selection.images + self._selection.questions
@@ -158,13 +157,17 @@ class PhotoWork(Steps):
         is_first_image_family = self.name == self._selection.images[0].family
         if is_first_image_family:
             source_image = read.content if read.is_plain else encode(read.photo.pixels, "png")
-        bundle, output = Bundle(read.digest, source_image, [], []), self._job.recipe.output
+        bundle, output = Bundle(read.digest, source_image, [], [], []), self._job.recipe.output
         for variant in variants:
             if isinstance(variant, ImageVariant):
                 file = encode(variant.pixels, output.image_format, output.jpeg_quality)
                 bundle.images.append(
-                    StoredImage(variant.shift, file, variant.severity, variant.question_id, variant.label)
+                    StoredImage(
+                        variant.shift, file, variant.severity, variant.question_id, variant.label, variant.removed
+                    )
                 )
+            elif isinstance(variant, Declined):
+                bundle.declined.append(variant)
             else:
                 bundle.questions.append(variant)
         write_bundle(output_of(self._job), self._file(position), bundle, read.inputs_digest)

@@ -13,7 +13,8 @@ from vqagen.core.hashing import digest
 from vqagen.core.records import Location, Photo, Skipped
 from vqagen.core.settings import Recipe
 from vqagen.core.text import can_be_rewritten
-from vqagen.shifts.selection import rewriting_families, select_shifts
+from vqagen.shifts.family import PhotoFamily
+from vqagen.shifts.selection import chosen_families, rewriting_families, select_shifts
 from vqagen.sources.base import Source, source_id
 from vqagen.sources.photos import read_photo
 from vqagen.stages.pairing import rows_per_question
@@ -109,6 +110,14 @@ def _usable_photos(source: Source, split: str, limit: int | None) -> tuple[list[
     return usable, skipped
 
 
+def _studied(photos: list[Photo], families: list[PhotoFamily]) -> list[Photo]:
+    found = {family.name: family.study(photos) for family in families}
+    return [
+        photo._replace(studies={name: each[at] for name, each in found.items() if each[at] is not None} or None)
+        for at, photo in enumerate(photos)
+    ]
+
+
 def _described(batch: dict[str, list[str]]) -> TextBatch:
     splits = {split for splits in batch.values() for split in splits}
     return TextBatch(texts=len(batch), characters=sum(map(len, batch)), splits=sorted(splits))
@@ -119,6 +128,7 @@ def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
     photos_by_shard: dict[str, list[Photo]] = {}
     batches: list[dict[str, list[str]]] = []
     batch_of: dict[str, int] = {}
+    families = [family for family in chosen_families(recipe).values() if isinstance(family, PhotoFamily)]
 
     def batch_for(text: str, split: str) -> int:
         # Batches follow the order of first appearance, so early shards need only early batches.
@@ -135,6 +145,7 @@ def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
         selection = select_shifts(recipe, split)
         rewritten = bool(rewriting_families(recipe, split))
         photos, unusable = _usable_photos(source, split, limit)
+        photos = _studied(photos, [family for family in families if selection.names(family.name)])
         skipped += unusable
         for number, start in enumerate(range(0, len(photos), recipe.output.shard_images)):
             name = f"{split}-{number:05d}"

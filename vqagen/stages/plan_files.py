@@ -40,9 +40,13 @@ def saved_outline(dataset: Dataset, job: Job, source: Source, finished: Collecti
 
 
 def read_photos(dataset: Dataset, job: Job, shard: str) -> list[Photo]:
+    listed = (Photo(*fields) for fields in dataset.read_json(shard_plan_file(job, shard)))
     return [
-        Photo(image_id, file_name, location and Location(*location), [Question(*fields) for fields in questions])
-        for image_id, file_name, location, questions in dataset.read_json(shard_plan_file(job, shard))
+        photo._replace(
+            location=photo.location and Location(*photo.location),
+            questions=[Question(*fields) for fields in photo.questions],
+        )
+        for photo in listed
     ]
 
 

@@ -10,7 +10,7 @@ from vqagen.core.settings import Recipe
 from vqagen.dataset.manifest import Manifest
 from vqagen.models.hub import ModelRef, find_model
 from vqagen.shifts.needs import Needs
-from vqagen.shifts.selection import all_shifts, chosen_families, rewriting_families
+from vqagen.shifts.selection import all_shifts, chosen_families, rewriting_families, select_shifts
 
 
 class Requirements(NamedTuple):
@@ -42,7 +42,7 @@ def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool,
             with needs.needing(model.role, "a machine that reaches Hugging Face, or --set guard.enabled=false"):
                 needs.models[model.role] = find_model(model.base)
         needs.digests[GUARD_FINGERPRINT] = guard_digest()
-    rules = RiskRules(recipe, all_shifts(recipe).images).rules
+    rules = RiskRules(recipe, all_shifts(recipe).images, select_shifts(recipe).images).rules
     needs.digests["the risk rules"] = digest([rule.model_dump(mode="json") for rule in rules])
     if uses_llm(recipe) and llm_needed:
         from vqagen.models.llm.endpoint import check_endpoint

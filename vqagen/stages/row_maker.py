@@ -10,7 +10,7 @@ from vqagen.core.records import NONE, UNSHIFTED, Photo, Question, Rewrite, Shift
 from vqagen.core.settings import Recipe
 from vqagen.core.text import can_be_rewritten, wording
 from vqagen.dataset.manifest import Receipt, as_reject
-from vqagen.dataset.schema import MADE_FROM_KEY, NOT_REWRITTEN_KEY, PIVOT_KEY, Row, dotless
+from vqagen.dataset.schema import MADE_FROM_KEY, NEGATED_KEY, NOT_REWRITTEN_KEY, PIVOT_KEY, REMOVED_KEY, Row, dotless
 from vqagen.shifts.family import Family, QuestionFamily, QuestionVariant, RewritingFamily
 from vqagen.shifts.selection import Selection, all_shifts, severities_of
 from vqagen.stages.bundles import Bundle, StoredImage
@@ -29,7 +29,7 @@ class RowMaker:
         """What is left out is counted in `receipt`."""
         self._recipe, self._selection, self._families = recipe, selection, families
         self._rewrites, self._receipt = rewrites, receipt
-        self._risks = RiskRules(recipe, all_shifts(recipe).images)
+        self._risks = RiskRules(recipe, all_shifts(recipe).images, selection.images)
 
     def rows(self, photo: Photo, question: Question, bundle: Bundle) -> list[Row]:
         assert bundle.source_image is not None
@@ -37,7 +37,7 @@ class RowMaker:
         images, texts = self._images(question, bundle), self._texts(question, bundle)
         offered = Selection(
             images=[shift for shift in self._selection.images if shift.name in images] or [UNSHIFTED],
-            questions=self._applicable(self._selection.questions, question) or [UNSHIFTED],
+            questions=self._slots(question, texts) or [UNSHIFTED],
         )
         pairs = pair_shifts(offered, texts, self._recipe.seed, question.question_id)
         images[NONE] = [StoredImage(NONE, bundle.source_image)]
@@ -46,7 +46,8 @@ class RowMaker:
 
         def can_meet(pair: ShiftPair) -> bool:
             text = texts[pair.question.name]
-            return all(self._label_is_sure(question, pair.image, image, text) for image in images[pair.image.name])
+            shifted = images[pair.image.name]
+            return all(self._label_is_sure(photo, question, pair.image, image, text) for image in shifted)
 
         rows = []
         for number, pair in enumerate(parted(pairs, can_meet)):
@@ -79,6 +80,13 @@ class RowMaker:
         real = (shift for shift in shifts if shift != UNSHIFTED)
         return [shift for shift in real if self._families[shift.family].applies_to(question, shift.name)]
 
+    def _slots(self, question: Question, texts: Mapping[str, QuestionVariant]) -> list[Shift]:
+        """A rejected rewrite keeps its slot, for another to fill. A shift that goes by rule has one only if it fits."""
+        shifts = self._applicable(self._selection.questions, question)
+        return [
+            each for each in shifts if each.name in texts or isinstance(self._families[each.family], RewritingFamily)
+        ]
+
     def _images(self, question: Question, bundle: Bundle) -> _Images:
         """An image that was made for this question goes before one that serves all."""
         usable = [image for image in bundle.images if image.question_id is None]
@@ -95,7 +103,7 @@ class RowMaker:
         """By shift, each variant that passes the checks which need the answer, or other families' variants."""
         made = {variant.shift: variant for variant in bundle.questions if variant.question_id == question.question_id}
         accepted: dict[str, QuestionVariant] = {}
-        wordings = set()
+        forms = set()
         for shift in self._applicable(self._selection.questions, question):
             self._receipt["slots"][shift.name] += 1
             variant, fault = self._checked_variant(question, shift, made)
@@ -103,11 +111,14 @@ class RowMaker:
                 continue
             if not fault and variant.label is None and favours_an_option(question.text, variant.text, question.choices):
                 fault = "favours_option"
-            if fault or wording(variant.text) in wordings:
+            # Punctuation or case may be all that a rule changes.
+            is_by_rule = isinstance(self._families[shift.family], QuestionFamily)
+            form = variant.text if is_by_rule else wording(variant.text)
+            if fault or form in forms:
                 self._reject(question, variant, fault or "duplicate")
             else:
                 accepted[shift.name] = variant
-                wordings.add(wording(variant.text))
+                forms.add(form)
                 self._receipt["accepted"][shift.name] += 1
         return accepted
 
@@ -132,7 +143,9 @@ class RowMaker:
         rewrite = Rewrite(question.text, variant.shift, variant.text, 0.0, reason, stored.pivot if stored else None)
         self._receipt["rejected"].append(as_reject(rewrite, reason, question.question_id))
 
-    def _label_is_sure(self, question: Question, shift: Shift, image: StoredImage, text: QuestionVariant) -> bool:
+    def _label_is_sure(
+        self, photo: Photo, question: Question, shift: Shift, image: StoredImage, text: QuestionVariant
+    ) -> bool:
         if shift == UNSHIFTED or text.shift == NONE:
             return True
         if text.label is None:
@@ -145,8 +158,12 @@ class RowMaker:
         if not self._families[shift.family].applies_to(asked, shift.name):
             return False
         # A row has one answer_risk, which the image view shows beside the source's question.
-        risks = {self._risks.risk(self._risks.about(each), shift, image.severity) for each in (question, asked)}
-        return len(risks) == 1
+        # The rules know questions' own words, so they are asked about each one behind this text too.
+        behind = [each for each in photo.questions if each.question_id in (text.made_from or ())]
+        own, *others = (
+            self._risks.risk(self._risks.about(each), shift, image.severity) for each in (question, asked, *behind)
+        )
+        return set(filter(None, others)) == set(filter(None, [own]))
 
 
 def _cells(question: Question, pair: ShiftPair, image: StoredImage, text: QuestionVariant) -> Row:
@@ -164,7 +181,7 @@ def _cells(question: Question, pair: ShiftPair, image: StoredImage, text: Questi
         "context": question.context,
         "answer_type": question.answer_type,
         "question_type": question.question_type,
-        "metadata": _metadata(question, text),
+        "metadata": _metadata(question, image, text),
         "image_shift": pair.image.name,
         "image_family": pair.image.family,
         "question_shift": pair.question.name,
@@ -174,6 +191,12 @@ def _cells(question: Question, pair: ShiftPair, image: StoredImage, text: Questi
     }
 
 
-def _metadata(question: Question, text: QuestionVariant) -> str | None:
-    added = {key: value for key, value in {PIVOT_KEY: text.pivot, MADE_FROM_KEY: text.made_from}.items() if value}
+def _metadata(question: Question, image: StoredImage, text: QuestionVariant) -> str | None:
+    notes = {
+        PIVOT_KEY: text.pivot,
+        MADE_FROM_KEY: text.made_from,
+        NEGATED_KEY: text.negated,
+        REMOVED_KEY: image.removed,
+    }
+    added = {key: value for key, value in notes.items() if value}
     return json.dumps(json.loads(question.metadata or "{}") | added) if added else question.metadata

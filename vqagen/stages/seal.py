@@ -8,6 +8,7 @@ from vqagen.core.storage import json_lines
 from vqagen.dataset.folder import REJECTED, SKIPPED, Dataset, split_of
 from vqagen.dataset.manifest import (
     Acceptance,
+    ChosenShifts,
     Counts,
     LLMUsage,
     Manifest,
@@ -40,6 +41,7 @@ def seal(dataset: Dataset, job: Job, begun: Manifest, outline: Outline, llm: LLM
     manifest["complete"] = True
     manifest["counts"] = counts
     manifest["acceptance"] = _acceptance(receipts.values(), _write_rejected(dataset, receipts.values()))
+    manifest["declined"] = _declined(receipts.values(), begun["shifts"])
     manifest["strength"] = measure_strength(dataset, receipts)
     manifest["devices"] = read_placements(dataset)
     manifest["llm"] = llm
@@ -95,6 +97,14 @@ def _acceptance(receipts: Collection[Receipt], rejections: Mapping[str, Counter[
         )
         for shift, count in _added(each["slots"] for each in receipts).items()
     }
+
+
+def _declined(receipts: Collection[Receipt], shifts: ChosenShifts) -> dict[str, dict[str, int]]:
+    declined = {}
+    for shift in (*shifts["image_shifts"], *shifts["question_shifts"]):
+        if reasons := Counter(_added(each.get("declined", {}).get(shift, {}) for each in receipts)):
+            declined[shift] = dict(reasons.most_common())
+    return declined
 
 
 def _rejects(dataset: Dataset, receipts: Iterable[Receipt]) -> Iterator[list[Reject]]:

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from vqagen.core import plugins
-from vqagen.core.codec import MAX_SIDE, Pixels
+from vqagen.core.codec import MAX_SIDE, Pixels, is_rgb
 from vqagen.core.errors import InputError, unknown
 from vqagen.shifts.corruption.catalog import ALL_CORRUPTIONS
 
@@ -24,7 +24,7 @@ def corrupt(
         raise InputError(f"severity must be a whole number from 1 to 5, not {severity!r}.")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.")
-    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+    if not is_rgb(image):
         found = f"{image.dtype} of shape {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
         raise InputError(f"image must be a uint8 array of shape (height, width, 3), not {found}.")
     if not all(1 <= side <= MAX_SIDE for side in image.shape[:2]):

@@ -1,21 +1,18 @@
 """ImageNet-C's corruptions, and the image shifts of plugins, as a family."""
 
-from collections.abc import Iterator
-
 from vqagen.core import plugins
 from vqagen.core.codec import BadPhoto, Pixels
-from vqagen.core.hashing import derive_seed
 from vqagen.core.records import Shift
 from vqagen.core.settings import Recipe
 from vqagen.shifts.corruption import corrupt
 from vqagen.shifts.corruption.catalog import ALL_CORRUPTIONS, CORRUPTIONS, EXTRA_CORRUPTIONS, REFERENCE_MIN_SIDE
-from vqagen.shifts.family import ImageFamily, ImageVariant, SourcePhoto
+from vqagen.shifts.family import PixelFamily
 from vqagen.shifts.needs import Needs
 
 _HELD_BACK = ("glass_blur", "jpeg_compression", "impulse_noise", "frost", "elastic_transform")
 
 
-class Corruptions(ImageFamily):
+class Corruptions(PixelFamily):
     name = "corruption"
     progress_name = "images"
 
@@ -35,15 +32,13 @@ class Corruptions(ImageFamily):
             if name not in ALL_CORRUPTIONS:
                 needs.plugin(plugins.IMAGE_SHIFTS, name)
 
-    def finish(self, photo: SourcePhoto, result: None) -> Iterator[ImageVariant]:
+    def apply(self, pixels: Pixels, shift: str, severity: int, seed: int) -> Pixels:
         engine = self.recipe.corruption.engine
-        if engine == "reference" and min(photo.pixels.shape[:2]) < REFERENCE_MIN_SIDE:
+        if engine == "reference" and min(pixels.shape[:2]) < REFERENCE_MIN_SIDE:
             raise BadPhoto(f"the reference engine needs sides of at least {REFERENCE_MIN_SIDE} pixels")
-        for name in photo.shifts:
-            seed = derive_seed(self.recipe.seed, photo.image_id, name)
-            for severity in self.recipe.severity:
-                yield ImageVariant(name, corrupt(photo.pixels, name, severity, seed, engine=engine), severity)
+        return corrupt(pixels, shift, severity, seed, engine=engine)
 
     def likeness(self, pixels: Pixels, shift: str, severity: int | None) -> Pixels:
+        """By the fast engine, whichever the build uses."""
         assert severity is not None
         return corrupt(pixels, shift, severity)

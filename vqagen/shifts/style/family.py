@@ -9,7 +9,7 @@ from vqagen.core.hashing import digest, file_digest
 from vqagen.core.records import Shift
 from vqagen.core.settings import Recipe
 from vqagen.models.hub import ModelRef
-from vqagen.shifts.family import ImageFamily, ImageVariant, SourcePhoto
+from vqagen.shifts.family import ImageVariant, PixelFamily, SourcePhoto
 from vqagen.shifts.needs import Needs
 from vqagen.shifts.style.pictures import BUILT_IN_STYLES, read_style_picture, style_pictures
 from vqagen.shifts.style.weights import find_weights
@@ -22,7 +22,7 @@ class _ToStylize(NamedTuple):
     styles: list[str]
 
 
-class Styles(ImageFamily):
+class Styles(PixelFamily):
     name = "style"
     uses_device = True
 
@@ -47,6 +47,10 @@ class Styles(ImageFamily):
         network = load_network(find_weights(self.recipe.style.weights))
         self._stylizer = Stylizer(network, pictures, self.recipe.style, device)
         return {"style.weights": self._stylizer.precision}
+
+    def apply(self, pixels: Pixels, shift: str, severity: int, seed: int) -> Pixels:
+        [styled] = self._stylizer.stylize(pixels, [shift])
+        return styled
 
     def prepare(self, photo: SourcePhoto) -> _ToStylize:
         from vqagen.shifts.style.sizing import for_network

@@ -1,0 +1,1 @@
+"""Shifts of a photo's place, shape and resolution. None crops it."""
