@@ -12,13 +12,15 @@ if TYPE_CHECKING:
     from vqagen.core.metrics.accuracy import vqa_accuracy
     from vqagen.dataset.loader import load
     from vqagen.shifts.corruption import corrupt
+    from vqagen.shifts.on_the_fly import ImageShift
     from vqagen.stages.build import build
 
 __version__ = "0.1.0"
-__all__ = ["BuildStopped", "InputError", "build", "corrupt", "load", "vqa_accuracy"]
+__all__ = ["BuildStopped", "ImageShift", "InputError", "build", "corrupt", "load", "vqa_accuracy"]
 
 # Imported on first use, so that `vqagen --help` is quick and corruption workers never load torch.
 _HOMES = {
+    "ImageShift": "vqagen.shifts.on_the_fly",
     "build": "vqagen.stages.build",
     "corrupt": "vqagen.shifts.corruption",
     "load": "vqagen.dataset.loader",

@@ -89,7 +89,10 @@ class _Measures:
         return {"images": len(at), **self._mmd("image", at), **self._fidelity(at, overall)}
 
     def questions(self, at: np.ndarray) -> QuestionFigures:
-        pairs = [(self._sample.rows[n]["source_question"], self._sample.rows[n]["question"]) for n in at]
+        rows = [self._sample.rows[n] for n in at]
+        # A question with a new label is no rewording, so it is not mixed in with those that are.
+        reworded = [row for row in rows if row["relabelled_by"] != "question"] or rows
+        pairs = [(row["source_question"], row["question"]) for row in reworded]
         return {"questions": len(at), **self._mmd("question", at), **wording.overlap(pairs, self._with_meteor)}
 
     def gap(self, one: Sample, other: Sample, kind: str) -> Tested | None:

@@ -11,6 +11,7 @@ from vqagen.core.text import tidy, words
 _MOVABLE = frozenset("a an the this that these those there is are was were do does did".split())  # noqa: SIM905
 _OPENING_WORDS = 2
 _MOSTLY = 0.5
+_NOT_MEANT_TO_REWORD = ("typing", "unguarded")
 
 
 def _spelt_alike(text: str) -> list[str]:
@@ -116,5 +117,5 @@ def wrapper_warnings(strength: StrengthReport) -> list[str]:
         f"{figures['wrappers']:.0%} of the {family} rewrites are wrappers, which keep the question's words in their "
         "order. That is a weak shift: a model that passes it may still fail on real rewordings."
         for family, figures in strength["families"].items()
-        if figures["wrappers"] > _MOSTLY
+        if figures["wrappers"] > _MOSTLY and family not in _NOT_MEANT_TO_REWORD
     ]

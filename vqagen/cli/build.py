@@ -11,7 +11,11 @@ if TYPE_CHECKING:
     from vqagen.dataset.manifest import Manifest
     from vqagen.stages.estimate import Estimate
 
-_SHIFTS = "Names or families, separated by commas; all (the default) or none."
+_SHIFTS = "Names, families or FILE.py:FUNCTION, separated by commas; all (the default) or none."
+_PROTOCOL = (
+    "unseen keeps some shifts for the splits other than train. "
+    "changing_priors splits the questions anew, so that test has other answers than train."
+)
 
 
 def build(
@@ -25,10 +29,14 @@ def build(
     recipe: Annotated[str, Option(help="full, small (any CPU, no key), or a TOML file.")] = "full",
     assignments: Assignments = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
-    severity: Annotated[str | None, Option(help="Of corruptions, 1 to 5, or several: 1,3,5. Default: 3.")] = None,
-    protocol: Annotated[str | None, Option(help="unseen keeps some shifts for the splits other than train.")] = None,
-    image_shifts: Annotated[str | None, Option(help=f"{_SHIFTS} Families: corruption, style.")] = None,
-    question_shifts: Annotated[str | None, Option(help=f"{_SHIFTS} Families: translation, persona.")] = None,
+    severity: Annotated[str | None, Option(help="Of image shifts, 1 to 5, or several: 1,3,5. Default: 3.")] = None,
+    protocol: Annotated[str | None, Option(help=_PROTOCOL)] = None,
+    image_shifts: Annotated[
+        str | None, Option(help=f"{_SHIFTS} Families: corruption, style, geometry, removal. A+B stacks two.")
+    ] = None,
+    question_shifts: Annotated[
+        str | None, Option(help=f"{_SHIFTS} Families: translation, persona, typing, logic.")
+    ] = None,
     llm_url: LLMUrl = None,
     llm_model: LLMModel = None,
     workers: Annotated[int | None, Option(help="Local CPU workers; each GPU adds one. Default: one a core.")] = None,
@@ -92,6 +100,28 @@ def _rewrite_lines(manifest: "Manifest") -> list[str]:
     return lines
 
 
+def _declined_lines(manifest: "Manifest") -> list[str]:
+    lines = []
+    for shift, reasons in manifest.get("declined", {}).items():
+        listed = ", ".join(f"{reason} {count:,}" for reason, count in reasons.items())
+        lines.append(f"  {shift}: {sum(reasons.values()):,} ({listed})")
+    return ["Questions that a shift has left alone, and why:", *lines] if lines else []
+
+
+def _prior_lines(manifest: "Manifest") -> list[str]:
+    if "priors" not in manifest:
+        return []
+    measures = {
+        "distance": "Distance from train's answers",
+        "distance_within_types": "The same, within question types",
+        "answers_in_train": "Labels that train has too",
+        "commonest_answer_score": "Score of train's commonest answers",
+    }
+    val, test = manifest["priors"].values()
+    heading = f"  {'Priors, in percent':<35}{'val (same)':>12}{'test (changed)':>16}"
+    return [heading, *(f"  {words:<35}{val[key]:>12.1f}{test[key]:>16.1f}" for key, words in measures.items())]
+
+
 def _summary(manifest: "Manifest", out: str, seconds: float) -> list[str]:
     from rich.filesize import decimal
 
@@ -109,6 +139,7 @@ def _summary(manifest: "Manifest", out: str, seconds: float) -> list[str]:
         lines += _rewrite_lines(manifest)
         if unshifted := counts["question_shifts"].get("none"):
             lines.append(f"{unshifted:,} rows keep the source question, for want of a rewrite that suits them.")
+    lines += _declined_lines(manifest) + _prior_lines(manifest)
     if risks := counts["answer_risks"]:
         lines.append("Rows with an answer_risk: " + ", ".join(f"{risk} {rows:,}" for risk, rows in risks.items()) + ".")
     if relabelled := counts.get("relabelled"):

@@ -74,7 +74,7 @@ def _decoded(image: Image.Image) -> Decoded:
     if max(image.size) > MAX_SIDE:
         raise BadPhoto(f"{image.width}x{image.height} pixels is past the limit of {MAX_SIDE} a side")
     image.load()
-    orientation, rgb = _orientation(image), _to_rgb(image)
+    orientation, rgb = _orientation(image), to_rgb(image)
     is_plain = rgb is image and orientation == 1 and image.format in ("JPEG", "PNG") and not _has_huge_metadata(image)
     if orientation in _TURN_FOR_ORIENTATION:
         rgb = rgb.transpose(_TURN_FOR_ORIENTATION[orientation])
@@ -94,7 +94,7 @@ def _has_huge_metadata(image: Image.Image) -> bool:
     return any(len(note) >= _USUAL_METADATA_BYTES for note in notes)
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def to_rgb(image: Image.Image) -> Image.Image:
     """The same object, if it needs no change."""
     profile = image.info.get("icc_profile")
     if image.mode.startswith("I"):

@@ -31,6 +31,7 @@ class Built(Corpus):
         self.name = os.path.basename(dataset.root)
         self.source_name = self.manifest["source"]["name"]
         self.scoring = scoring_of(self.manifest)
+        self.has_changed_priors = "priors" in self.manifest
         self.planned_parts = list(self.manifest["planned_shards"])
         finished = dataset.finished_shards(self.manifest)
         wanted = [shard for shard in self.planned_parts if split in (None, split_of(shard))]

@@ -36,6 +36,7 @@ class Corpus(ABC):
     checksums: dict[str, str]
     """Of each finished shard of the whole build. A source has none."""
     selection: tuple[RowFilter, ...] = ()
+    has_changed_priors: bool = False
 
     @abstractmethod
     def rows(self, part: str, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table: ...
@@ -127,7 +128,7 @@ class Subset(Corpus):
         self.parts = [part for part in whole.parts if split in (None, split_of(part))]
         self.planned_parts, self.checksums = whole.planned_parts, whole.checksums
         self.views, self.selection = whole.views, (*whole.selection, wanted)
-        self.scoring = whole.scoring
+        self.scoring, self.has_changed_priors = whole.scoring, whole.has_changed_priors
 
     @property
     def has_options(self) -> bool:

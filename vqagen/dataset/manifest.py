@@ -5,6 +5,7 @@ from typing import Any, NotRequired, TypedDict
 from vqagen.checks.strength import StrengthReport
 from vqagen.core.metrics.accuracy import Mode
 from vqagen.core.metrics.keys import Metric, Scoring
+from vqagen.core.metrics.priors import PriorFigures
 from vqagen.core.records import Rewrite, Skipped
 
 
@@ -156,6 +157,7 @@ class Manifest(Setup):
     declined: NotRequired[dict[str, dict[str, int]]]
     """By shift and reason, the questions for which it made no row."""
     strength: NotRequired[StrengthReport]
+    priors: NotRequired[PriorFigures]
     devices: NotRequired[dict[str, list[Placement]]]
     llm: NotRequired[LLMUsage | None]
     shards: NotRequired[dict[str, ShardEntry]]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from vqagen.core.errors import InputError
-from vqagen.core.metrics.accuracy import Mode, answer_key, normalized
+from vqagen.core.metrics.accuracy import Mode, answer_key
+from vqagen.core.metrics.edits import is_flip, is_no_number
 from vqagen.evaluation.exam import Exam
 from vqagen.evaluation.intervals import percent
 from vqagen.evaluation.marking import Paper
@@ -89,11 +90,10 @@ def _introspect(given: _Answers) -> Figures:
     }
 
 
-def _flips(given: _Answers, flipped: Callable[[str, str], bool]) -> Figures:
-    """A missing prediction is a flip, so that leaving one out cannot help."""
+def _flips(given: _Answers, counted: bool) -> Figures:
     edits, originals = given.linked("original_question_id")
     pairs = [(given.texts[before], given.texts[after]) for before, after in zip(originals, edits, strict=True)]
-    flips = np.array([a is None or b is None or flipped(normalized(a), normalized(b)) for a, b in pairs], bool)
+    flips = np.array([is_flip(before, after, counted) for before, after in pairs], bool)
     before, after = given.score[originals] > 0, given.score[edits] > 0
     kinds = {"p2n": before & ~after, "n2p": ~before & after, "n2n": ~before & ~after, "p2p": before & after}
     figures = {"headline": _share(flips), "flips": _share(flips)} | {k: _share(flips & v) for k, v in kinds.items()}
@@ -101,17 +101,12 @@ def _flips(given: _Answers, flipped: Callable[[str, str], bool]) -> Figures:
 
 
 def _invariant(given: _Answers) -> Figures:
-    return _flips(given, lambda before, after: before != after)
+    return _flips(given, counted=False)
 
 
 def _covariant(given: _Answers) -> Figures:
-    """As in the authors' scorer, an edited prediction that is no number is no flip. `not_a_number` says how many."""
     edits, _ = given.linked("original_question_id")
-    edited = [given.texts[at] for at in edits]
-    figures = _flips(given, lambda before, after: after.isdecimal() and before != str(int(after) + 1))
-    return figures | {
-        "not_a_number": _share([bool(text is not None and not normalized(text).isdecimal()) for text in edited])
-    }
+    return _flips(given, counted=True) | {"not_a_number": _share([is_no_number(given.texts[at]) for at in edits])}
 
 
 BENCHMARKS: dict[str, Callable[[_Answers], Figures]] = {

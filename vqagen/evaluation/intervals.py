@@ -1,12 +1,18 @@
 """Means with 95% intervals, by a bootstrap over photos: a photo's rows are far from independent."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vqagen.evaluation.report import Percentage
 
 REPLICATES = 1000
+
+
+class _Mean(NamedTuple):
+    value: float
+    resampled: np.ndarray
+    """NaN where a resample has none of the rows."""
 
 
 class Bootstrap:
@@ -19,13 +25,27 @@ class Bootstrap:
 
     def percentage(self, values: np.ndarray, question: np.ndarray, weights: np.ndarray | None = None) -> Percentage:
         """The weighted mean of a value for each row, times 100. One photo gives no interval."""
-        photo, weights = self._photo[question], np.ones(len(values)) if weights is None else weights
+        return _summed_up(self._mean(values, question, np.ones(len(values)) if weights is None else weights))
+
+    def difference(self, values: np.ndarray, question: np.ndarray, some: np.ndarray, others: np.ndarray) -> Percentage:
+        """The mean under some weights, less that under others."""
+        first, second = (self._mean(values, question, weights) for weights in (some, others))
+        return _summed_up(_Mean(first.value - second.value, first.resampled - second.resampled))
+
+    def _mean(self, values: np.ndarray, question: np.ndarray, weights: np.ndarray) -> _Mean:
+        photo = self._photo[question]
         sums = np.column_stack([np.bincount(photo, terms, self._photos) for terms in (values * weights, weights)])
-        interval = None
+        resampled = np.full(REPLICATES, np.nan, np.float32)
         if np.count_nonzero(sums[:, 1]) > 1:
             totals, sizes = (self._draws @ sums.astype(np.float32)).T
-            interval = [percent(bound) for bound in np.percentile(totals[sizes > 0] / sizes[sizes > 0], [2.5, 97.5])]
-        return {"value": percent(sums[:, 0].sum() / sums[:, 1].sum()), "interval": interval}
+            np.divide(totals, sizes, out=resampled, where=sizes > 0)
+        return _Mean(sums[:, 0].sum() / sums[:, 1].sum(), resampled)
+
+
+def _summed_up(mean: _Mean) -> Percentage:
+    drawn = mean.resampled[~np.isnan(mean.resampled)]
+    interval = [percent(bound) for bound in np.percentile(drawn, [2.5, 97.5])] if len(drawn) else None
+    return {"value": percent(mean.value), "interval": interval}
 
 
 def percent(share: Any) -> float:

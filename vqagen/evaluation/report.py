@@ -66,6 +66,35 @@ class CorruptionError(TypedDict):
     relative_mce: NotRequired[float | None]
 
 
+class LogicFigures(TypedDict):
+    rows: int
+    accuracy: Percentage | None
+    says_yes: float
+    rows_with_parts: int
+    """Those whose parts are all scored. The figures below are of these."""
+    consistency: Percentage | None
+    accuracy_given_parts: Percentage | None
+
+
+class RemovalFigures(TypedDict):
+    rows: int
+    accuracy: Percentage
+    flips: Percentage
+    p2n: float
+    n2p: float
+    n2n: float
+    not_a_number: NotRequired[float]
+    flips_beyond_control: NotRequired[Percentage]
+
+
+class PriorGap(TypedDict):
+    questions: int
+    """Those of test whose type val has too."""
+    same_priors: Percentage
+    changed_priors: Percentage
+    gap: Percentage
+
+
 class FileFault(TypedDict):
     count: int
     ids: list[str]
@@ -113,6 +142,9 @@ class ModelReport(TypedDict):
     matrix: Matrix | None
     joint_excess: dict[str, Percentage] | None
     consensus: Figures | None
+    logic: dict[str, LogicFigures] | None
+    removal: dict[str, RemovalFigures] | None
+    prior_gap: dict[str, PriorGap] | None
     benchmark: dict[str, str | float | None] | None
     """Its `name`, and its figures."""
     other_mode: OtherMode

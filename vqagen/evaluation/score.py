@@ -18,9 +18,12 @@ from vqagen.evaluation.diagnosis import Diagnosis
 from vqagen.evaluation.exam import Exam, Script, set_exam
 from vqagen.evaluation.intervals import Bootstrap, each_question_once, percent
 from vqagen.evaluation.keys import KeyChoice
+from vqagen.evaluation.logic import LogicExam
 from vqagen.evaluation.marking import Paper, mark
 from vqagen.evaluation.predictions import read_predictions
+from vqagen.evaluation.prior_gap import prior_gaps
 from vqagen.evaluation.provenance import read_provenance
+from vqagen.evaluation.removal import removal_figures
 from vqagen.evaluation.report import Difference, Filters, ModelReport, OtherMode, ScoreReport
 from vqagen.evaluation.robustness import VIEW_ORDER, Robustness, shifted_rows
 from vqagen.sources.base import require_yes_or_no
@@ -117,6 +120,7 @@ def score(
     marked = _marked(exam, scripts, scoring.mode)
     papers = dict(zip(everything, marked, strict=True))
     bootstrap = Bootstrap(exam.photo)
+    logic = LogicExam(exam, bootstrap)
     reports = {}
     by_other_rules = _by_other_rules(exam, scripts, marked)
     for (path, paper), script, model, other_mode in zip(papers.items(), scripts, models, by_other_rules, strict=True):
@@ -144,6 +148,9 @@ def score(
             matrix=robustness.matrix(),
             joint_excess=robustness.joint_excess(),
             consensus=robustness.consensus(),
+            logic=logic.figures(paper),
+            removal=removal_figures(exam, paper, bootstrap),
+            prior_gap=prior_gaps(exam, paper, bootstrap),
             benchmark=benchmark_figures(exam, paper, scoring.mode),
             other_mode=other_mode,
             warnings=[],
@@ -191,6 +198,8 @@ def _warnings(report: ModelReport, exam: Exam) -> list[str]:
         found.append(f"every question has options, so the metric is choice, and not {exam.scoring.metric}")
     if exam.scoring.circular and not report["circular"]:
         found.append("this benchmark's published scores are circular, and so lower. Add --circular to predict")
+    if exam.corpus.has_changed_priors and len(report["splits"]) > 1:
+        found.append("the accuracies pool splits with other priors. For that under changed priors, add --split test")
     if report["only_answered"]:
         found.append(f"only the {report['questions']:,} questions with a prediction for every row are scored")
     if report["unlabelled_questions"]:

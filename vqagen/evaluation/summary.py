@@ -42,6 +42,13 @@ def _figures(title: str, figures: Mapping[str, object] | None) -> Iterator[Table
         yield Table(title, ["measure", "value"], [[key.replace("_", " "), value] for key, value in shown.items()])
 
 
+def _figures_by(title: str, label: str, figures: Mapping[str, Mapping[str, Any]] | None) -> Iterator[Table]:
+    if figures:
+        keys = list(dict.fromkeys(key for each in figures.values() for key in each))
+        rows = [[name, *map(each.get, keys)] for name, each in figures.items()]
+        yield Table(title, [label, *(key.replace("_", " ") for key in keys)], rows)
+
+
 def _filters(filters: Filters) -> str:
     chosen = [
         f", only {' and '.join(names)}" for names in (filters["image_shifts"], filters["question_shifts"]) if names
@@ -72,6 +79,9 @@ def _leading(report: ModelReport) -> Iterator[Table]:
         yield Table(f"{name}: clean view by question type", ["question type", "accuracy"], rows)
     if shifted := {view: group for view, figures in views.items() if (group := figures.get("shifted"))}:
         yield _groups(f"{name}: shifted rows, each question counted once", "view", shifted)
+    yield from _figures_by(f"{name}: logic", "question shift", report["logic"])
+    yield from _figures_by(f"{name}: removed objects", "image shift", report["removal"])
+    yield from _figures_by(f"{name}: prior gap, val less test in test's mix of types", "view", report["prior_gap"])
 
 
 def _one_model(report: ModelReport, detailed: bool) -> Iterator[Table]:

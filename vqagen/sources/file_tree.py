@@ -1,6 +1,7 @@
 """Finding a dataset's files by name, loose or inside zip archives."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,9 @@ class FileTree:
             if found:
                 return found
         return None
+
+    def matching(self, name: re.Pattern[str]) -> list[Location]:
+        return sorted((file for each, files in self._files.items() if name.fullmatch(each) for file in files), key=str)
 
     def photos(self, prefix: str, archives: list[str]) -> dict[str, Location]:
         """Images whose names start with `prefix`. Of several copies, one in a folder named like an archive wins."""

@@ -14,6 +14,7 @@ from rich.filesize import decimal
 from vqagen.checks.language import require_english
 from vqagen.checks.strength import wrapper_warnings
 from vqagen.core.errors import BuildStopped, InputError, first_line
+from vqagen.core.metrics import priors
 from vqagen.core.progress import confirm
 from vqagen.core.recipe import load_recipe
 from vqagen.core.settings import DEFAULT_LLM, Recipe, as_list
@@ -25,6 +26,7 @@ from vqagen.dataset.stored_rewrites import rewrites_files
 from vqagen.shifts.selection import chosen_families, select_shifts
 from vqagen.sources import open_source
 from vqagen.sources.base import Source
+from vqagen.sources.priors import ChangedPriors
 from vqagen.stages import output
 from vqagen.stages.earlier_parts import earlier_build, earlier_parts
 from vqagen.stages.estimate import Estimate, describe_llm, estimate_build, estimate_from_published_size, estimate_llm
@@ -106,6 +108,8 @@ def build(
         resumed = None if overwrite else dataset.find_manifest()
         as_first_release = resumed is not None and read_as_first_release(resumed)
         opened = open_source(source, place, as_list(split), resolved.source, as_first_release=as_first_release)
+        if resolved.protocol == priors.PROTOCOL:
+            opened = ChangedPriors(opened, resolved.seed)
         request = _Build(opened, dataset, resolved, limit, strict, overwrite)
         return dict(request.estimate() if dry_run else request.run(workers, scheduler, yes, progress))
     except (OSError, sqlite3.Error) as error:

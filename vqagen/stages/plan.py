@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from vqagen.core.codec import BadPhoto, decode
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import digest
-from vqagen.core.records import Location, Photo, Skipped
+from vqagen.core.metrics.priors import PROTOCOL, PriorFigures, prior_figures
+from vqagen.core.records import Location, Photo, Question, Skipped
 from vqagen.core.settings import Recipe
 from vqagen.core.text import can_be_rewritten
 from vqagen.shifts.family import PhotoFamily
@@ -46,6 +47,7 @@ class Outline(BaseModel):
     skipped: list[Skipped]
     sample_photos: list[Location]
     photos_digest: str
+    priors: PriorFigures | None = None
 
 
 class Plan(NamedTuple):
@@ -128,6 +130,7 @@ def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
     photos_by_shard: dict[str, list[Photo]] = {}
     batches: list[dict[str, list[str]]] = []
     batch_of: dict[str, int] = {}
+    questions: dict[str, list[Question]] = {}
     families = [family for family in chosen_families(recipe).values() if isinstance(family, PhotoFamily)]
 
     def batch_for(text: str, split: str) -> int:
@@ -146,6 +149,7 @@ def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
         rewritten = bool(rewriting_families(recipe, split))
         photos, unusable = _usable_photos(source, split, limit)
         photos = _studied(photos, [family for family in families if selection.names(family.name)])
+        questions[split] = [question for photo in photos for question in photo.questions]
         skipped += unusable
         for number, start in enumerate(range(0, len(photos), recipe.output.shard_images)):
             name = f"{split}-{number:05d}"
@@ -162,9 +166,10 @@ def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
     outline = Outline(
         shards=shards,
         text_batches=list(map(_described, batches)),
-        questions=sum(len(photo.questions) for photo in photos),
+        questions=sum(map(len, questions.values())),
         skipped=skipped,
         sample_photos=list(islice(present, 0, None, math.ceil(len(present) / _SAMPLE_PHOTOS))),
         photos_digest=photos_digest(source),
+        priors=prior_figures(questions, source.scoring) if recipe.protocol == PROTOCOL else None,
     )
     return Plan(outline, photos_by_shard, batches)

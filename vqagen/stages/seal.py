@@ -45,6 +45,8 @@ def seal(dataset: Dataset, job: Job, begun: Manifest, outline: Outline, llm: LLM
     manifest["strength"] = measure_strength(dataset, receipts)
     manifest["devices"] = read_placements(dataset)
     manifest["llm"] = llm
+    if outline.priors:
+        manifest["priors"] = outline.priors
     manifest["shards"] = {
         shard: ShardEntry(rows=each["rows"], bytes=each["bytes"], sha256=each["sha256"], views=each["views"])
         for shard, each in receipts.items()
