@@ -8,6 +8,7 @@ AGAINST_PEERS = {
     "corruptions": "images.corruptions",
     "build": "builds.corruption_build",
     "styles": "images.styles",
+    "geometry": "images.geometry",
     "translation": "text.translation",
     "personas": "text.personas",
     "mango": "models.training_steps",

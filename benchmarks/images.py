@@ -11,6 +11,7 @@ import vqagen
 from benchmarks.measure import cpu_seconds, pictures, print_ratio
 from vqagen.core.codec import Pixels
 from vqagen.shifts.corruption.catalog import CORRUPTIONS
+from vqagen.shifts.geometry.family import STRENGTHS
 
 CLASSIFIER = "microsoft/resnet-50"
 
@@ -86,3 +87,17 @@ def classifier_agreement(data: str) -> None:
         print(f"  {name:<20}{agreed[name, 'fast']:>4}{agreed[name, 'reference']:>4}")
     for engine in ("fast", "reference"):
         print(f"  {engine}: {sum(agreed[name, engine] for name in CORRUPTIONS) / len(photos) / len(CORRUPTIONS):.1%}")
+
+
+def geometry(data: str) -> None:
+    photos = pictures(data, 16)
+
+    def seconds(name: str, severity: int) -> float:
+        shift = vqagen.ImageShift(name, severity)
+        shift(photos[0])  # Compiles, and fills the tables that a worker makes once.
+        return cpu_seconds(lambda: [shift(photo).shape for photo in photos * 3])[0] / (3 * len(photos))
+
+    for severity in (1, 3, 5):
+        peer, slowest = max((seconds(name, severity), name) for name in CORRUPTIONS)
+        for name in STRENGTHS:
+            print_ratio(f"{name} of a photo, severity {severity}", seconds(name, severity), slowest, peer)

@@ -115,7 +115,7 @@ def _of_a_subject(subject: list[str], auxiliary: str, rest: list[str]) -> Statem
         predicate = [auxiliary, *rest]
     if stated[0] in _NOBODY:
         denial = _sentence(_NOBODY[stated[0]], *predicate)
-    elif stated != subject:
+    elif stated != subject or auxiliary == "could":  # "Could not be" may be read as "might not be".
         denial = None
     else:
         denial = _sentence(*subject, "cannot" if auxiliary == "can" else f"{auxiliary} not", *rest)

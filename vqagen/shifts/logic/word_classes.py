@@ -40,7 +40,9 @@ _NOUNS_IN_ING = _words(
     "gathering icing lighting meeting molding morning opening painting railing setting siding topping wedding writing"
 )
 _MORE_NOUNS = _words("top bottom remote left inside outside")
-_NO_NOUNS = _words("visible good bad full busy safe real old new wet hard high clear warm ready empty dead edible")
+_ONLY_ADJECTIVES = _words(
+    "visible good bad full busy safe real old new wet hard high clear warm ready empty dead edible"
+)
 _NO_ADJECTIVES = _words("animal plane adult country cross kid fruit city side head giant mobile material subject")
 _SAME_IN_THE_PLURAL = _words("sheep deer fish aircraft bison moose zebra fruit couple police")
 _ALWAYS_PLURAL = _words("people cattle clothes pants shorts jeans scissors sunglasses goggles")
@@ -67,7 +69,9 @@ def is_verb(word: str) -> bool:
 
 
 def is_adjective(word: str) -> bool:
-    return word not in _SMALL_WORDS and word not in _NO_ADJECTIVES and "ADJ" in lemmas(word)
+    if word in _SMALL_WORDS or word in _NO_ADJECTIVES:
+        return False
+    return word in _ONLY_ADJECTIVES or "ADJ" in lemmas(word)
 
 
 def is_adverb(word: str) -> bool:
@@ -77,7 +81,7 @@ def is_adverb(word: str) -> bool:
 def is_noun(word: str) -> bool:
     if word in _MORE_NOUNS or word in _NOUNS_IN_ING:
         return True
-    if word in _SMALL_WORDS or word in _NO_NOUNS or word.endswith("'s") or is_gerund(word):
+    if word in _SMALL_WORDS or word in _ONLY_ADJECTIVES or word.endswith("'s") or is_gerund(word):
         return False
     last_part = word.rpartition("-")[2]
     return "NOUN" in lemmas(last_part) or (_is_unlisted(word) and not word.endswith(("ed", "ly")))

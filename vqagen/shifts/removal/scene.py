@@ -58,7 +58,8 @@ class Scene:
             raise Unsure("names_no_subject")
         # What has no outline could be under any hole.
         is_there = normalized(question.answer or "") not in ("no", "0")
-        counts_a_surface = counting_of(question.text, self._categories) and not concerns.classes
+        counting = counting_of(question.text, self._categories)
+        counts_a_surface = counting and not counting.classes and concerns.has_surface
         if is_there and (concerns.lacks_an_outline or counts_a_surface):
             raise Unsure("subject_has_no_outline")
         kept = self._mask(self._of(concerns.classes))

@@ -83,6 +83,7 @@ class Concerns(NamedTuple):
     classes: set[str]
     """All that the text may be about, with those that look like them."""
     has_subject: bool
+    has_surface: bool
     lacks_an_outline: bool
     """Whether it names a class of which the photo has no outline, nor of any like it."""
     has_unknown_word: bool
@@ -107,11 +108,14 @@ def concerns_of(text: str, categories: Collection[str]) -> Concerns:
         brought = named.union(*(vocabulary.hints.get(form, ()) for form in forms))
         classes |= brought
         is_a_thing = bool(brought) and forms.isdisjoint(_VAGUE | vocabulary.neutral)
-        has_subject |= is_a_thing or at in in_a_name or not forms.isdisjoint(vocabulary.surfaces)
+        has_subject |= is_a_thing or at in in_a_name
         is_known = brought or at in in_a_name or word.isdecimal() or forms & (vocabulary.neutral | vocabulary.surfaces)
         has_unknown_word |= not is_known
     lacks_an_outline = any(_with_their_likes(named).isdisjoint(categories) for named in named_classes)
-    return Concerns(_with_their_likes(classes), has_subject, lacks_an_outline, has_unknown_word)
+    has_surface = any(not _forms(word).isdisjoint(vocabulary.surfaces) for word in said)
+    return Concerns(
+        _with_their_likes(classes), has_subject or has_surface, has_surface, lacks_an_outline, has_unknown_word
+    )
 
 
 def _with_their_likes(classes: set[str]) -> set[str]:

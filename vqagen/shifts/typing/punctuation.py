@@ -8,8 +8,9 @@ from vqagen.core.lexicon import frequency
 
 _MARK = re.compile(
     r"""
-    (?: \?[?!]*                 # A question mark always goes,
-      | (?<=[^\W\d]{2})[!.,;:]+ # and the others after a word, but not after a number or an option's letter.
+    (?: (?<=[\w).])\?[?!]*      # A question mark goes, unless it is the unknown of "3 + ? = 5".
+      | (?<=[^\W\d]{2})\ \?$
+      | (?<=[^\W\d]{2})[!.,;:]+ # The others go after a word, but not after a number or an option's letter.
     )(?=\s|$)
     """,
     re.VERBOSE,
