@@ -59,7 +59,7 @@ ODD = {
 
 @pytest.mark.parametrize("name", ODD)
 def test_an_odd_photo_looks_right_and_is_stored_again_for_other_readers(name):
-    pixels, is_plain = decode(ODD[name])
+    pixels, is_plain, _ = decode(ODD[name])
     assert np.abs(pixels.astype(int) - CLEAN).mean() < 3 and not is_plain
 
 
@@ -71,7 +71,7 @@ def test_every_orientation(orientation):
 
 @pytest.mark.parametrize("profile", [SRGB, b"damaged"])
 def test_a_profile_that_changes_nothing_leaves_the_file_as_it_is(profile):
-    pixels, is_plain = decode(saved(photo(), "PNG", icc_profile=profile))
+    pixels, is_plain, _ = decode(saved(photo(), "PNG", icc_profile=profile))
     assert is_plain and np.array_equal(pixels, CLEAN)
 
 

@@ -7,7 +7,7 @@ import zipfile
 import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageColor, ImageDraw
+from PIL import ExifTags, Image, ImageColor, ImageDraw
 
 import vqagen
 from tests.colours import write_lines, write_table
@@ -230,7 +230,11 @@ def test_removal_needs_instances_and_a_rerun_needs_the_same(tmp_path, scheduler,
     file = instances()
     file["images"][1]["width"] = 2 * SIDE
     (tmp_path / "instances_all.json").write_text(json.dumps(file))
-    assert build_scenes(tmp_path, scheduler)["declined"]["remove_counted"]["outlines_are_for_another_size"] == 4
+    upside_down = Image.Exif()
+    upside_down[ExifTags.Base.Orientation] = 3
+    Image.open(tmp_path / "b.png").save(tmp_path / "a.png", exif=upside_down)
+    declined = build_scenes(tmp_path, scheduler)["declined"]["remove_counted"]
+    assert declined["outlines_are_for_another_size"] == declined["outlines_may_be_turned"] == 4
     (tmp_path / "instances_all.json").write_text(json.dumps(instances()))
     with pytest.raises(InputError, match=r"source\.instances changed"):
         build_scenes(tmp_path, scheduler)

@@ -47,6 +47,8 @@ class Decoded(NamedTuple):
     pixels: Pixels
     is_plain: bool
     """Whether every reader would see these same pixels in the file."""
+    was_turned_in_place: bool = False
+    """Whether its EXIF tag has turned or mirrored it, without that showing in its size."""
 
 
 def is_rgb(pixels: object) -> bool:
@@ -76,9 +78,10 @@ def _decoded(image: Image.Image) -> Decoded:
     image.load()
     orientation, rgb = _orientation(image), to_rgb(image)
     is_plain = rgb is image and orientation == 1 and image.format in ("JPEG", "PNG") and not _has_huge_metadata(image)
-    if orientation in _TURN_FOR_ORIENTATION:
-        rgb = rgb.transpose(_TURN_FOR_ORIENTATION[orientation])
-    return Decoded(np.asarray(rgb), is_plain)
+    if orientation not in _TURN_FOR_ORIENTATION:
+        return Decoded(np.asarray(rgb), is_plain)
+    upright = rgb.transpose(_TURN_FOR_ORIENTATION[orientation])
+    return Decoded(np.asarray(upright), is_plain, was_turned_in_place=upright.size == rgb.size)
 
 
 def _orientation(image: Image.Image) -> int:

@@ -83,7 +83,7 @@ class Unshifted(Corpus):
 def _as_built(photo: Photo) -> bytes:
     """The file that a build would keep as the source image."""
     content = read_photo(photo.location, photo.file_name)
-    pixels, is_plain = decode(content)
+    pixels, is_plain, _ = decode(content)
     return content if is_plain else encode(pixels, "png")
 
 

@@ -39,6 +39,7 @@ class SourcePhoto(NamedTuple):
     """Those of the family that are wanted of this photo."""
     study: Any = None
     """What the family's `study` found of it."""
+    was_turned_in_place: bool = False
 
 
 class ImageVariant(NamedTuple):

@@ -34,6 +34,8 @@ class OwnFunctions:
         try:
             return function(*arguments)
         except Exception as error:
+            if name not in self._specs:
+                raise
             raise InputError(
                 f"The {self._side} shift {name}({_ARGUMENTS[self._side]}) raised "
                 f"{type(error).__name__}: {first_line(error)}"

@@ -139,13 +139,14 @@ class PhotoWork(Steps):
 
     def _read(self, photo: Photo) -> _Read:
         content = read_photo(photo.location, photo.file_name)
-        pixels, is_plain = decode(content)
+        pixels, is_plain, was_turned_in_place = decode(content)
         shifts = [
             shift
             for shift in self._selection.names(self.name)
             if any(self._family.applies_to(question, shift) for question in photo.questions)
         ]
-        given = SourcePhoto(photo.image_id, pixels, photo.questions, shifts, (photo.studies or {}).get(self.name))
+        study = (photo.studies or {}).get(self.name)
+        given = SourcePhoto(photo.image_id, pixels, photo.questions, shifts, study, was_turned_in_place)
         return _Read(given, content, content_digest(content), is_plain)
 
     def _store(self, position: int, read: _Read, result: Any) -> None:

@@ -88,6 +88,9 @@ class Removals(ImageFamily):
         outlined = Outlined(*photo.study)
         if (outlined.height, outlined.width) != photo.pixels.shape[:2]:
             raise Unsure("outlines_are_for_another_size")
+        # Some labelling tools heed the EXIF tag, and some do not.
+        if photo.was_turned_in_place:
+            raise Unsure("outlines_may_be_turned")
         return Scene(outlined, partial(derive_seed, self.recipe.seed, self.name, photo.image_id))
 
     def _removal(self, scene: "Scene", question: Question, shift: str) -> "Removal":
