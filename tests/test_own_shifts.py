@@ -65,7 +65,9 @@ def test_image_shifts_from_a_file_build_stack_and_resume(build, out, mine):
 
 
 def test_one_question_shift_skips_the_guard_and_the_other_does_not(build, out, mine):
-    manifest = build(question_shifts="mine.py:shout,mine.py:unrelated", limit=1, settings={"guard.skip": "shout"})
+    manifest = build(
+        question_shifts="mine.py:shout,mine.py:unrelated", limit=1, settings={"guard.skip": "mine.py:shout"}
+    )
     assert {(row["question_shift"], row["question_family"]) for row in rows_of(out)} == {("shout", "unguarded")}
     assert all(row["question"] == row["source_question"].upper() for row in rows_of(out))
     assert manifest["acceptance"]["unrelated"]["accepted"] == 0
@@ -118,6 +120,14 @@ def test_each_kind_of_image_comes_back_as_it_went_in(image):
     assert type(shifted) is type(image) and getattr(shifted, "dtype", None) == getattr(image, "dtype", None)
     as_bytes = v2.functional.to_dtype(v2.functional.to_image(shifted), torch.uint8, scale=True)
     assert np.array_equal(as_bytes.permute(1, 2, 0), vqagen.ImageShift("gaussian_noise+rotate", seed=1)(PIXELS))
+
+
+def test_a_label_passes_through_a_pipeline_and_a_mask_is_refused():
+    pipeline = v2.Compose([vqagen.ImageShift("rotate", np.int64(2)), v2.Resize((8, 8))])
+    image, label = pipeline(photo(), 7)
+    assert (image.size, label) == ((8, 8), 7)
+    with pytest.raises(InputError, match="boxes or masks"):
+        pipeline(photo(), tv_tensors.Mask(TENSOR[0]))
 
 
 def test_grey_images_become_rgb():

@@ -130,6 +130,12 @@ def test_the_control_has_the_same_area_and_covers_no_object():
         ("Is the man alone?", "no", [("person", 0, 0), ("dog", 50, 50)], "has_an_unknown_word"),
         ("Is there a picture on the wall?", "yes", [("tv", 50, 50)], "has_an_unknown_word"),
         ("What color is it?", "red", [("bus", 50, 50)], "names_no_subject"),
+        ("Is it on the wall?", "yes", [("clock", 50, 50)], "names_no_subject"),
+        ("Are these by the dog?", "yes", [("dog", 0, 0), ("cake", 50, 50)], "names_no_subject"),
+        ("What color is in the sky?", "red", [("kite", 50, 50)], "names_no_subject"),
+        ("Is the baby on the grass?", "yes", [("elephant", 50, 50)], "no_unrelated_object"),
+        ("Are both feet on the ground?", "yes", [("person", 50, 50)], "no_unrelated_object"),
+        ("What color is the street light?", "green", [("traffic light", 50, 50)], "no_unrelated_object"),
         ("What color is the clock?", "red", [("bus", 50, 50)], "subject_has_no_outline"),
         ("How many trees are there?", "2", [("bus", 50, 50)], "subject_has_no_outline"),
         ("Is the sky blue?", "yes", [("heaven", 50, 50)], "no_unrelated_object"),
@@ -155,6 +161,10 @@ def test_many_does_not_hold_man():
         ("How many train cars are there?", set()),
         ("How many slices of pizza are there?", set()),
         ("How many hats is the child wearing?", set()),
+        ("How many people can sit on the bench?", None),
+        ("How many people does the couch seat?", None),
+        ("What is the number of bus?", None),
+        ("How many people can you see?", {"person"}),
         ("Number of penguins?", {"penguin"}),
         ("What is the number of the bus?", None),
     ],
@@ -168,6 +178,8 @@ def test_a_count_with_a_crowd_or_touching_members_is_left_alone():
     question = Question("1", "How many dogs are there?", "2")
     with pytest.raises(Unsure, match="count_differs_from_outlines"):
         scene(("dog", 0, 0), ("dog", 50, 50), crowd=True).counted(question)
+    with pytest.raises(Unsure, match="count_is_relative"):
+        scene(("dog", 0, 0), ("dog", 50, 50)).counted(question._replace(text="How many dogs are looking at a dog?"))
     with pytest.raises(Unsure, match="touches_what_must_stay"):
         scene(("dog", 0, 0), ("dog", 18, 0)).counted(question)
 
@@ -257,6 +269,9 @@ def test_flips(scenes, cli, tmp_path):
     stubborn = removal_report(scenes, cli, tmp_path / "p.jsonl", lambda row: row["source_answer"])["removal"]
     assert stubborn["remove_counted"]["flips"]["value"] == stubborn["remove_counted"]["p2n"] == 100
     assert stubborn["remove_unrelated"]["flips"]["value"] == 0
+
+    wordy = removal_report(scenes, cli, tmp_path / "p.jsonl", lambda row: "a few")["removal"]["remove_counted"]
+    assert wordy["flips"]["value"] == wordy["not_a_number"] == 100
 
     def upset_by(*shifts):
         report = removal_report(scenes, cli, tmp_path / "p.jsonl", lambda row: str(row["image_shift"] in shifts))

@@ -61,6 +61,7 @@ def test_what_is_typed(slip, question, typed):
     ("question", "reason"),
     [
         ("Does the sign say there are horses?", "may_quote_words"),
+        ("Is there stop on the sign?", "may_quote_words"),
         ("Is 'which' on the board?", "may_quote_words"),
         ("Quelle est la couleur du chat sur la table ?", "not_english"),
     ],

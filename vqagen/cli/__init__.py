@@ -11,6 +11,7 @@ import vqagen
 from vqagen.cli.analyze import analyze, ratings, report, review
 from vqagen.cli.build import build
 from vqagen.cli.check_rewrites import check_rewrites
+from vqagen.cli.exclude import exclude
 from vqagen.cli.export import export
 from vqagen.cli.inspection import status, verify
 from vqagen.cli.predict import predict
@@ -23,6 +24,7 @@ for command in (
     build,
     status,
     verify,
+    exclude,
     export,
     analyze,
     report,

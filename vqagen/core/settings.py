@@ -1,12 +1,14 @@
 """Every setting of a build, with its type and default. docs/settings.md describes them."""
 
 import re
+from numbers import Integral
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from vqagen.core.metrics.keys import Metric
+from vqagen.core.shift_words import shift_name
 from vqagen.core.toml_files import flatten
 
 DEFAULT_LLM = "gpt-6-luna"
@@ -18,7 +20,7 @@ _MOST_PIVOTS = 4
 def as_list(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    return [value] if isinstance(value, int) else value
+    return [value] if isinstance(value, Integral) else value
 
 
 def _endpoint(url: str) -> str:
@@ -148,7 +150,7 @@ class GuardSettings(Settings):
     enabled: bool = True
     threshold: float = Field(default=0.6, ge=0, le=1)
     judge: bool = False
-    skip: Annotated[Names, AfterValidator(lambda names: tuple(sorted(set(names))))] = ()
+    skip: Annotated[Names, AfterValidator(lambda names: tuple(sorted(set(map(shift_name, names)))))] = ()
 
 
 class LabelSettings(Settings):

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vqagen.core.errors import InputError, unknown
-from vqagen.core.hashing import digest
 from vqagen.dataset.corpus import Corpus
-from vqagen.dataset.folder import Dataset, open_dataset, receipt_file, shard_file, split_of
-from vqagen.dataset.manifest import Receipt, read_as_first_release, scoring_of
+from vqagen.dataset.excluded_rows import ExcludedRows
+from vqagen.dataset.folder import Dataset, excluded_file, open_dataset, receipt_file, shard_file, split_of
+from vqagen.dataset.manifest import Receipt, built_checksum, read_as_first_release, scoring_of, signature_of
 from vqagen.dataset.schema import TEXT_COLUMNS, VIEWS, Row
+from vqagen.dataset.shard_files import file_rows
 from vqagen.dataset.views import image_column, view_of
 
 
@@ -27,6 +28,8 @@ class Built(Corpus):
         dataset, self.manifest = open_dataset(out)
         if split is not None and split not in self.manifest["splits"]:
             raise unknown("split", split, self.manifest["splits"])
+        if self.manifest.get("excluding"):
+            raise InputError(f"Rows of {out} are being excluded. If that was stopped, run: vqagen exclude {out}")
         self._url = dataset.url
         self.name = os.path.basename(dataset.root)
         self.source_name = self.manifest["source"]["name"]
@@ -42,9 +45,14 @@ class Built(Corpus):
         if not self.parts and not may_be_empty:
             raise InputError(f"{out} has no rows" + (f" in {split}." if split else " yet."))
         self.views = tuple(view for view in VIEWS if any(self.size(part, view) for part in self.parts))
-        self.checksums = {shard: entry["sha256"] or "" for shard, entry in finished.items() if entry["rows"]}
-        published = {shard: entry["sha256"] for shard, entry in self.manifest.get("shards", {}).items()}
-        self.signature = digest(published) if published else None
+        self.checksums = {shard: sha256 for shard, entry in finished.items() if (sha256 := built_checksum(entry))}
+        self.signature = signature_of(self.manifest)
+        self.exclusion_digests = {
+            shard: finished[shard]["excluded_sha256"]
+            for shard in wanted
+            if "excluded_sha256" in finished.get(shard, {})
+        }
+        self._excluded: dict[str, ExcludedRows] = {}
 
     def _require_whole(self, lacking: list[str]) -> None:
         fix = "Run its build again, or add --allow-incomplete (in Python, allow_incomplete=True)."
@@ -66,7 +74,22 @@ class Built(Corpus):
 
     def rows(self, part: str, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table:
         with self.dataset.open(shard_file(part)) as stream:
-            return view_of(pq.ParquetFile(stream), view, columns)
+            return self._excluded_from(part).with_first_ids(view, view_of(pq.ParquetFile(stream), view, columns))
+
+    def places(self, part: str, view: str, rows: pa.Table) -> np.ndarray:
+        return self._excluded_from(part).places(view, rows)
+
+    def excluded_rows(self) -> Iterator[tuple[str, Row]]:
+        for part in self.exclusion_digests:
+            yield from ((part, row) for row in self._excluded_from(part).rows)
+
+    def _excluded_from(self, part: str) -> ExcludedRows:
+        if part not in self._excluded:
+            rows = list(file_rows(self.dataset, excluded_file(part), False)) if part in self.exclusion_digests else []
+            if part in self.exclusion_digests and not rows:
+                raise InputError(f"{self._url} lacks {excluded_file(part)}. Restore it, or run vqagen verify.")
+            self._excluded[part] = ExcludedRows(rows)
+        return self._excluded[part]
 
     def size(self, part: str, view: str) -> int:
         return self._shards[part]["views"][view]

@@ -1,5 +1,7 @@
 """The dataset card, which is also what tells `datasets` the files of each split."""
 
+import re
+
 from jinja2 import Environment, StrictUndefined
 from rich.filesize import decimal
 
@@ -7,10 +9,25 @@ from vqagen.checks.strength import wrapper_warnings
 from vqagen.core.hashing import digest
 from vqagen.core.paths import shipped
 from vqagen.core.settings import TranslationSettings
-from vqagen.dataset.folder import shard_file, split_of
+from vqagen.dataset.folder import CARD, MANIFEST, Dataset, shard_file, split_of
 from vqagen.dataset.manifest import Manifest
 from vqagen.dataset.placements import in_words, mixing_warnings
 from vqagen.shifts.translation.pivots import routes
+
+
+def publish_manifest(dataset: Dataset, manifest: Manifest) -> None:
+    """The manifest claims the folder first and declares it whole last, so that a kill in between is resumable."""
+    is_whole = manifest["complete"] and not manifest.get("excluding")
+    if not is_whole:
+        dataset.write_json(MANIFEST, manifest, indent=1)
+    dataset.write(CARD, render_card(manifest).encode())
+    if is_whole:
+        dataset.write_json(MANIFEST, manifest, indent=1)
+
+
+def _as_text(text: str) -> str:
+    """Users' words, such as a reason, stay words on the Hub's page."""
+    return re.sub(r"[\\`*_\[\]<>|&!#~]", r"\\\g<0>", " ".join(text.split()))
 
 
 def render_card(manifest: Manifest) -> str:
@@ -19,8 +36,10 @@ def render_card(manifest: Manifest) -> str:
     for shard in manifest["planned_shards"]:
         if not manifest["complete"] or manifest["shards"][shard]["rows"]:
             files.setdefault(split_of(shard), []).append(shard_file(shard))
+    if manifest.get("excluding"):
+        files = {split: ["data/run_vqagen_exclude_again.parquet"] for split in files}
     environment = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
-    environment.filters.update(size=decimal, number="{:,}".format, percent="{:.0%}".format)
+    environment.filters.update(size=decimal, as_text=_as_text, number="{:,}".format, percent="{:.0%}".format)
     environment.globals.update(wrapper_warnings=wrapper_warnings, mixing_warnings=mixing_warnings, in_words=in_words)
     template = environment.from_string(shipped("dataset", "card.md.jinja").read_text(encoding="utf-8"))
     translation = TranslationSettings.model_construct(**manifest["recipe"]["translation"])

@@ -5,7 +5,10 @@ The loader, the exports, `predict`, `score`, `train` and the pages all read thro
 
 import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import chain
+from types import MappingProxyType
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +37,9 @@ class Corpus(ABC):
     planned_parts: list[str]
     """Of the whole build, in order, whether finished or not."""
     checksums: dict[str, str]
-    """Of each finished shard of the whole build. A source has none."""
+    """Of each finished shard of the whole build, before any exclusions. A source has none."""
+    exclusion_digests: Mapping[str, str] = MappingProxyType({})
+    """For the parts that have excluded rows."""
     selection: tuple[RowFilter, ...] = ()
     has_changed_priors: bool = False
 
@@ -54,6 +59,22 @@ class Corpus(ABC):
     @abstractmethod
     def photo_digests(self, part: str, image_ids: Collection[str]) -> dict[str, str]:
         """The SHA-256 of these photos' files in the source, as far as they are known."""
+
+    def places(self, part: str, view: str, rows: pa.Table) -> np.ndarray:
+        """Where these samples stood in their part before any row was excluded. Integer ids go by it."""
+        return rows["row"].to_numpy()
+
+    def excluded_rows(self) -> Iterator[tuple[str, Row]]:
+        """Each with its part, which may have no other rows left."""
+        return iter(())
+
+    @cached_property
+    def excluded_questions(self) -> dict[str, str]:
+        """The split of each question that has no row left."""
+        touched = {row["question_id"]: part for part, row in self.excluded_rows()}
+        parts = set(touched.values()).intersection(self.parts)
+        left = {each for part in parts for each in self.rows(part, "clean", [])["question_id"].to_pylist()}
+        return {each: split_of(part) for each, part in touched.items() if each not in left}
 
     def count(self, part: str, view: str, wanted: RowFilter) -> int:
         return self.size(part, view) if wanted == _EVERY_ROW else len(wanted.apply(self.rows(part, view, [])))
@@ -101,13 +122,19 @@ class Corpus(ABC):
                 yield from self.rows(part, "clean", [])["question_id"].to_pylist()
 
     def sampled_questions(self, count: int | None, seed: int, splits: list[str] | None = None) -> frozenset[str] | None:
-        """A seeded choice, in which a smaller sample is part of a larger. None stands for all."""
+        """A seeded choice, in which a smaller sample is part of a larger. None stands for all.
+
+        Excluded questions keep their places in it, so that it is the same sample before and after.
+        """
         if count is None:
             return None
         if count < 1:
             raise InputError(f"--sample must be 1 or more, not {count}.")
-        ids = self.question_ids(splits)
-        return frozenset(heapq.nsmallest(count, ids, key=lambda each: derive_seed(seed, each, "sample")))
+        gone = [each for each, split in self.excluded_questions.items() if splits is None or split in splits]
+        ids = chain(self.question_ids(splits), gone)
+        return frozenset(heapq.nsmallest(count, ids, key=lambda each: derive_seed(seed, each, "sample"))).difference(
+            gone
+        )
 
 
 def of_questions(rows: pa.Table, question_ids: Collection[str] | None) -> pa.Table:
@@ -127,6 +154,7 @@ class Subset(Corpus):
         self.name, self.source_name, self.signature = whole.name, whole.source_name, whole.signature
         self.parts = [part for part in whole.parts if split in (None, split_of(part))]
         self.planned_parts, self.checksums = whole.planned_parts, whole.checksums
+        self.exclusion_digests = {part: each for part, each in whole.exclusion_digests.items() if part in self.parts}
         self.views, self.selection = whole.views, (*whole.selection, wanted)
         self.scoring, self.has_changed_priors = whole.scoring, whole.has_changed_priors
 
@@ -140,6 +168,12 @@ class Subset(Corpus):
         rows = rows.filter(~pc.field("question_id").isin(self._without)) if len(self._without) else rows
         # The clean view has no shifts to choose among, and scoring needs all of it.
         return rows if view == "clean" else self._wanted.apply(rows)
+
+    def places(self, part: str, view: str, rows: pa.Table) -> np.ndarray:
+        return self._whole.places(part, view, rows)
+
+    def excluded_rows(self) -> Iterator[tuple[str, Row]]:
+        return ((part, row) for part, row in self._whole.excluded_rows() if part in self.exclusion_digests)
 
     def size(self, part: str, view: str) -> int:
         return len(self.rows(part, view, []))

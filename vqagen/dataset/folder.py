@@ -12,12 +12,17 @@ from vqagen.dataset.manifest import Manifest, Receipt, ShardEntry
 FORMAT, FORMAT_VERSION = "vqagen", 2
 MANIFEST, CARD, SKIPPED, REJECTED = "manifest.json", "README.md", "skipped.jsonl", "rejected.jsonl"
 DATA, RECEIPTS, REWRITES, WORK = "data", "records/shards", "records/rewrites", ".work"
-DEVICES = "records/devices"
+DEVICES, EXCLUDED, AUDITS = "records/devices", "records/excluded", "records/audits"
+EXCLUSIONS = "exclusions.jsonl"
 DAMAGED = f"{WORK}/damaged.json"
 
 
 def shard_file(shard: str) -> str:
     return f"{DATA}/{shard}.parquet"
+
+
+def excluded_file(shard: str) -> str:
+    return f"{EXCLUDED}/{shard}.parquet"
 
 
 def receipt_file(shard: str) -> str:

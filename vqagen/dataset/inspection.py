@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vqagen.core.progress import StageProgress
-from vqagen.dataset.folder import DAMAGED, DATA, WORK, Dataset, open_dataset, shard_file
+from vqagen.dataset.folder import DAMAGED, DATA, WORK, Dataset, excluded_file, open_dataset, shard_file
 from vqagen.dataset.lock import is_being_built
 from vqagen.dataset.manifest import ShardEntry
 from vqagen.dataset.schema import schema_of
+from vqagen.dataset.shard_files import checksum
 
 log = logging.getLogger("vqagen")
 
@@ -51,8 +52,9 @@ def _stages(dataset: Dataset, build_id: str) -> dict[str, StageProgress]:
 def status(out: str) -> Status:
     dataset, manifest = open_dataset(out)
     finished, planned = dataset.finished_shards(manifest), manifest["planned_shards"]
-    complete = manifest["complete"] and len(finished) == len(planned)
-    unfinished_state = "damaged" if manifest["complete"] else "stopped"
+    was_finished = manifest["complete"] and not manifest.get("excluding")
+    complete = was_finished and len(finished) == len(planned)
+    unfinished_state = "damaged" if was_finished else "stopped"
     state = "complete" if complete else "running" if is_being_built(dataset) else unfinished_state
     return {
         "complete": complete,
@@ -67,6 +69,10 @@ def status(out: str) -> Status:
 
 
 def _defect(dataset: Dataset, shard: str, expected: ShardEntry, schema: pa.Schema) -> str | None:
+    if checksum(dataset, excluded_file(shard)) != expected.get("excluded_sha256"):
+        return f"its {excluded_file(shard)} is missing or differs"
+    if not expected["rows"]:
+        return None
     try:
         with dataset.open(shard_file(shard)) as stream:
             if hashlib.file_digest(stream, "sha256").hexdigest() != expected["sha256"]:  # type: ignore[call-overload]
@@ -82,7 +88,11 @@ def _defect(dataset: Dataset, shard: str, expected: ShardEntry, schema: pa.Schem
 def verify(out: str) -> Verification:
     """Check every shard, and note the damaged ones for the next build to remake."""
     dataset, manifest = open_dataset(out)
-    shards = {shard: entry for shard, entry in dataset.written_shards(manifest).items() if entry["rows"]}
+    if manifest.get("excluding"):
+        problem = f"rows are being excluded; if that was stopped, run: vqagen exclude {out}"
+        return {"ok": False, "shards": 0, "rows": 0, "damaged": [], "problems": [problem]}
+    written = dataset.written_shards(manifest)
+    shards = {shard: entry for shard, entry in written.items() if entry["rows"] or "excluded_sha256" in entry}
     schema = schema_of(manifest["format_version"])
     with ThreadPoolExecutor(8) as pool:
         defects = pool.map(lambda shard: _defect(dataset, shard, shards[shard], schema), shards)

@@ -1,12 +1,16 @@
 """The JSON records that describe a dataset. Keys that an earlier release did not write are NotRequired."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 from vqagen.checks.strength import StrengthReport
+from vqagen.core.hashing import digest
 from vqagen.core.metrics.accuracy import Mode
 from vqagen.core.metrics.keys import Metric, Scoring
 from vqagen.core.metrics.priors import PriorFigures
 from vqagen.core.records import Rewrite, Skipped
+
+# Files that come back from elsewhere name their build under this key, by so many digits of its signature.
+BUILD_KEY, SHORT_SIGNATURE = "vqagen_build", 16
 
 
 class ShardEntry(TypedDict):
@@ -15,6 +19,10 @@ class ShardEntry(TypedDict):
     sha256: str | None
     """None for a shard without rows, which has no file."""
     views: dict[str, int]
+    built_sha256: NotRequired[str]
+    """That before rows were first excluded. Predictions go by it, since ids keep their meaning."""
+    excluded_sha256: NotRequired[str]
+    """That of the file which holds its excluded rows."""
 
 
 class SkippedItem(TypedDict):
@@ -41,16 +49,23 @@ class PhotoDigest(TypedDict):
     sha256: str
 
 
-class Receipt(ShardEntry):
-    """What one shard holds, and what was left out of it."""
-
+class ShardContents(ShardEntry):
     photos: int
     questions: int
     expanded_bytes: int
-    dropped_for_risk: int
     image_shifts: dict[str, int]
     question_shifts: dict[str, int]
     answer_risks: dict[str, int]
+    strength: NotRequired[dict[str, dict[str, dict[str, Any]]]]
+    """By family and shift, the fields of a `Tally`."""
+    relabelled: NotRequired[int]
+    with_options: NotRequired[int]
+
+
+class ShardMaking(TypedDict):
+    """What went into a shard, and what was left out of it."""
+
+    dropped_for_risk: int
     slots: dict[str, int]
     """For each question shift, the questions that wanted it."""
     accepted: dict[str, int]
@@ -58,12 +73,23 @@ class Receipt(ShardEntry):
     rejected: list[Reject]
     photo_sizes: dict[str, int]
     photo_digests: NotRequired[list[PhotoDigest]]
-    strength: NotRequired[dict[str, dict[str, dict[str, Any]]]]
-    """By family and shift, the fields of a `Tally`."""
-    relabelled: NotRequired[int]
-    with_options: NotRequired[int]
     not_rewritten: NotRequired[int]
     declined: NotRequired[dict[str, dict[str, int]]]
+    small_text: NotRequired[list[str]]
+    """The ids of its questions about documents and the like."""
+    same_images: NotRequired[int]
+    other_images: NotRequired[dict[str, int]]
+    """Of those that were made again from a release. The others are by shift."""
+
+
+class Receipt(ShardContents, ShardMaking):
+    excluded_ids: NotRequired[list[str]]
+
+
+class Excluded(TypedDict):
+    rows: int
+    reasons: dict[str, int]
+    """Rows, by the reason of the first exclusion that takes them."""
 
 
 class SourceCredit(TypedDict):
@@ -156,11 +182,28 @@ class Manifest(Setup):
     acceptance: NotRequired[dict[str, Acceptance]]
     declined: NotRequired[dict[str, dict[str, int]]]
     """By shift and reason, the questions for which it made no row."""
+    excluded: NotRequired[Excluded]
+    excluding: NotRequired[bool]
+    """True while the shards are being brought in line with the list of exclusions."""
     strength: NotRequired[StrengthReport]
     priors: NotRequired[PriorFigures]
     devices: NotRequired[dict[str, list[Placement]]]
     llm: NotRequired[LLMUsage | None]
     shards: NotRequired[dict[str, ShardEntry]]
+
+
+def shard_entry(receipt: ShardEntry) -> ShardEntry:
+    return cast(ShardEntry, {key: value for key, value in receipt.items() if key in ShardEntry.__annotations__})
+
+
+def built_checksum(entry: ShardEntry) -> str | None:
+    return entry.get("built_sha256", entry["sha256"])
+
+
+def signature_of(manifest: Manifest) -> str | None:
+    """Differs between complete builds whose ids name other rows. Exclusions leave it as it is."""
+    checksums = {shard: built_checksum(entry) for shard, entry in manifest.get("shards", {}).items()}
+    return digest(checksums) if checksums else None
 
 
 def read_as_first_release(manifest: Manifest) -> bool:

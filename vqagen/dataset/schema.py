@@ -58,6 +58,8 @@ REMOVED_KEY = "removed_objects"
 # What each side's shift may add to a row's metadata.
 ADDED_KEYS = {"question": (PIVOT_KEY, MADE_FROM_KEY, NEGATED_KEY), "image": (REMOVED_KEY,)}
 NOT_REWRITTEN_KEY = "not_rewritten"
+# Where a row stood in its shard before any was excluded.
+PLACE = "place"
 POSED_COLUMNS = ["question", "choices", "context"]
 
 Row = dict[str, Any]

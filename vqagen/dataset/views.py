@@ -35,6 +35,11 @@ def image_column(view: str) -> str:
     return "source_image" if "image" in _PUT_BACK[view] else "image"
 
 
+def sample_columns(view: str) -> list[str]:
+    """Rows that agree in these are one sample of the view, which is not the joint one."""
+    return ["question_id", *_DISTINCT_BY[view]]
+
+
 def view_of(file: pq.ParquetFile, view: str, columns: Iterable[str] = TEXT_COLUMNS) -> pa.Table:
     """The first row of each distinct sample, as the view sees it. `row` is its place in the shard."""
     names = {*columns, "question_id", *SHIFT_COLUMNS}
@@ -74,7 +79,7 @@ def _read(file: pq.ParquetFile, names: list[str]) -> pa.Table:
 
 def _first_of_each_sample(table: pa.Table, view: str) -> pa.Table:
     shifted = table if view == "clean" else table.filter(pc.field(f"{view}_shift") != NONE)
-    samples = shifted.group_by(["question_id", *_DISTINCT_BY[view]], use_threads=False)
+    samples = shifted.group_by(sample_columns(view), use_threads=False)
     return table.take(np.sort(samples.aggregate([("row", "min")])["row_min"].to_numpy()))
 
 

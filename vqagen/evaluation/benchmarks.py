@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from vqagen.core.errors import InputError
-from vqagen.core.metrics.accuracy import Mode, answer_key
-from vqagen.core.metrics.edits import is_flip, is_no_number
+from vqagen.core.metrics.accuracy import Mode, answer_key, normalized
+from vqagen.core.metrics.edits import falls_by_one, is_no_number
 from vqagen.evaluation.exam import Exam
 from vqagen.evaluation.intervals import percent
 from vqagen.evaluation.marking import Paper
@@ -90,10 +90,11 @@ def _introspect(given: _Answers) -> Figures:
     }
 
 
-def _flips(given: _Answers, counted: bool) -> Figures:
+def _flips(given: _Answers, flipped: Callable[[str, str], bool]) -> Figures:
+    """A missing prediction is a flip, so that leaving one out cannot help."""
     edits, originals = given.linked("original_question_id")
     pairs = [(given.texts[before], given.texts[after]) for before, after in zip(originals, edits, strict=True)]
-    flips = np.array([is_flip(before, after, counted) for before, after in pairs], bool)
+    flips = np.array([before is None or after is None or flipped(before, after) for before, after in pairs], bool)
     before, after = given.score[originals] > 0, given.score[edits] > 0
     kinds = {"p2n": before & ~after, "n2p": ~before & after, "n2n": ~before & ~after, "p2p": before & after}
     figures = {"headline": _share(flips), "flips": _share(flips)} | {k: _share(flips & v) for k, v in kinds.items()}
@@ -101,12 +102,14 @@ def _flips(given: _Answers, counted: bool) -> Figures:
 
 
 def _invariant(given: _Answers) -> Figures:
-    return _flips(given, counted=False)
+    return _flips(given, lambda before, after: normalized(before) != normalized(after))
 
 
 def _covariant(given: _Answers) -> Figures:
+    """As in the authors' scorer, an edited prediction that is no number is no flip. `not_a_number` says how many."""
     edits, _ = given.linked("original_question_id")
-    return _flips(given, counted=True) | {"not_a_number": _share([is_no_number(given.texts[at]) for at in edits])}
+    figures = _flips(given, lambda before, after: not is_no_number(after) and not falls_by_one(before, after))
+    return figures | {"not_a_number": _share([is_no_number(given.texts[at]) for at in edits])}
 
 
 BENCHMARKS: dict[str, Callable[[_Answers], Figures]] = {

@@ -83,7 +83,7 @@ class Binder:
         refuse_changes(heading, changes, "Score it on that build, or predict again on this one.")
 
     def _require_sampled_splits(self, provenance: Provenance) -> None:
-        if not set(provenance.splits) <= set(self._corpus.splits):
+        if not set(provenance.splits) <= {*self._corpus.splits, *self._corpus.excluded_questions.values()}:
             splits = " and ".join(provenance.splits)
             raise InputError(f"The sample was drawn from {splits}, and is scored only whole. Leave out --split.")
 
@@ -92,6 +92,8 @@ class Binder:
         return questions_of(self._corpus)
 
     def _by_content(self, file: Predictions, provenance: Provenance, recorded: Questions) -> Binding:
+        if gone := self._corpus.excluded_questions:
+            recorded = {split: {k: v for k, v in asked.items() if k not in gone} for split, asked in recorded.items()}
         # Shifted rows stay with their ids, and a question must not be parted from them.
         pairing = Pairing(recorded, self._current, may_have_moved=not self._has_shifted_rows(file))
         recorded_ids = pairing.recorded_ids

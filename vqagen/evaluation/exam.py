@@ -14,6 +14,7 @@ from vqagen.core.metrics.accuracy import AnswerKey, Mode
 from vqagen.core.metrics.keys import Key, Scoring, VotesKey, key_for
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.row_filter import RowFilter
+from vqagen.dataset.schema import PLACE, VIEWS, integer_id
 from vqagen.evaluation.binding import Binder, Binding
 from vqagen.evaluation.matching import Sheet, fill_sheet, find_rows
 from vqagen.evaluation.predictions import Predictions, Replies
@@ -110,7 +111,7 @@ class _Sitting:
         self.is_placed[view] |= found != MISSING
         return [fill_sheet(given, each, len(rows.question), replies.texts, replies.failed) for each in by_rotation]
 
-    def script(self) -> Script:
+    def script(self, excluded_ids: pa.Array) -> Script:
         file, binding = self.file, self.binding
         script = Script(
             file.name, file.replies, file.unexplained_keys, binding.warnings, binding.doubt, self._is_circular
@@ -119,7 +120,8 @@ class _Sitting:
             if pieces:
                 script.sheets[view] = [Sheet.joined(list(splits)) for splits in zip(*pieces, strict=True)]
         for view, is_placed in self.is_placed.items():
-            strays = np.flatnonzero(~is_placed)
+            is_excluded = pc.is_in(file.views[view].ids, excluded_ids).to_numpy()
+            strays = np.flatnonzero(~is_placed & ~is_excluded)
             script.unknown_count += len(strays)
             script.unknown_ids += [f"{view} {file.views[view].ids[int(at)]}" for at in strays[:EXAMPLES]]
         return script
@@ -138,7 +140,8 @@ def set_exam(
     sittings = _bound(corpus, reader.questions, counts, files, provenances)
     in_sample = _common_sample([each.binding for each in sittings], len(reader.questions))
     splits, rows, is_wanted = _read_answered_splits(corpus, reader, sittings)
-    scripts = [sitting.script() for sitting in sittings]
+    excluded_ids = _excluded_ids(corpus)
+    scripts = [sitting.script(excluded_ids) for sitting in sittings]
 
     in_scope = in_sample & pc.is_in(reader.questions["split"], pa.array(splits)).to_numpy()
     is_labelled = pc.is_valid(reader.questions["answers"]).to_numpy()
@@ -174,6 +177,14 @@ def set_exam(
     if not exam.rows:
         raise InputError("No row that is predicted has the chosen shifts. Choose others, or check --view.")
     return exam, scripts
+
+
+def _excluded_ids(corpus: Corpus) -> pa.Array:
+    """Every id under which an excluded row may have been predicted."""
+    ids, numbers = set(), {part: number for number, part in enumerate(corpus.planned_parts)}
+    for part, row in corpus.excluded_rows():
+        ids |= {row["id"], row["question_id"], *(str(integer_id(view, numbers[part], row[PLACE])) for view in VIEWS)}
+    return pa.array(ids, pa.large_string())
 
 
 def _bound(

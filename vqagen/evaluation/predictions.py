@@ -17,7 +17,7 @@ from vqagen.core.errors import InputError
 from vqagen.core.json_files import json_records, number_text
 from vqagen.core.metrics.posing import LETTERS
 from vqagen.core.metrics.replies import read_reply
-from vqagen.dataset.exports.stream import BUILD_KEY
+from vqagen.dataset.manifest import BUILD_KEY
 from vqagen.dataset.schema import VIEWS, integer_id
 from vqagen.evaluation.keys import VIZWIZ_ID_KEY, KeyChoice, Layout, is_like_a_prediction, layout_of, two_keys
 from vqagen.evaluation.kit_results import from_kit, is_from_kit, is_sheet, sheet_records

@@ -19,7 +19,11 @@ def prior_gaps(exam: Exam, paper: Paper, bootstrap: Bootstrap) -> dict[str, Prio
     splits = np.array(exam.questions["split"].to_pylist())
     gaps = {}
     for view in (view for view in VIEW_ORDER if view in paper.marks):
-        question, score = exam.rows[view].question, paper.marks[view].score
+        # A new label is not drawn from its split's priors: a negation's is the opposite.
+        kept = exam.rows[view].keeps_label
+        question, score = exam.rows[view].question[kept], paper.marks[view].score[kept]
+        if not kept.any():
+            continue
         same, changed = (each_question_once(question) * (splits[question] == split) for split in (SAME, CHANGED))
         # The two splits have other mixes of question types, and some types are harder. So val is given the mix of test.
         kind = kinds[question]
@@ -30,7 +34,8 @@ def prior_gaps(exam: Exam, paper: Paper, bootstrap: Bootstrap) -> dict[str, Prio
         )
         if changed.any():
             gaps[view] = PriorGap(
-                questions=round(changed.sum()),
+                val_questions=len(np.unique(question[same > 0])),
+                test_questions=round(changed.sum()),
                 same_priors=bootstrap.percentage(score, question, same),
                 changed_priors=bootstrap.percentage(score, question, changed),
                 gap=bootstrap.difference(score, question, same, changed),

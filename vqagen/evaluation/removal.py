@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vqagen.core.metrics.edits import BACKGROUND, COUNTED, REMOVAL_SHIFTS, UNRELATED, is_flip, is_no_number
+from vqagen.core.metrics.edits import BACKGROUND, COUNTED, REMOVAL_SHIFTS, UNRELATED, falls_by_one, is_no_number
 from vqagen.evaluation.exam import Exam
 from vqagen.evaluation.intervals import Bootstrap, percent
 from vqagen.evaluation.marking import Paper
@@ -23,7 +23,11 @@ def removal_figures(exam: Exam, paper: Paper, bootstrap: Bootstrap) -> dict[str,
             continue
         question = rows.question[at]
         before, after = _texts(paper, clean.answer[question]), _texts(paper, edited.answer[at])
-        flips = np.array([is_flip(*pair, counted=shift == COUNTED) for pair in zip(before, after, strict=True)])
+        flips = (
+            ~np.array(list(map(falls_by_one, before, after)))
+            if shift == COUNTED
+            else paper.flips("image", at, question)
+        )
         was_right, is_right = clean.score[question] > 0, edited.score[at] > 0
         figures[shift] = RemovalFigures(
             rows=len(at),

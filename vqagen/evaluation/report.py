@@ -88,8 +88,9 @@ class RemovalFigures(TypedDict):
 
 
 class PriorGap(TypedDict):
-    questions: int
-    """Those of test whose type val has too."""
+    val_questions: int
+    test_questions: int
+    """Both count only the types that the two splits share."""
     same_priors: Percentage
     changed_priors: Percentage
     gap: Percentage
@@ -134,6 +135,8 @@ class ModelReport(TypedDict):
     sample: int | None
     only_answered: bool
     unlabelled_questions: int
+    excluded_rows: int
+    """Of the scored splits, by `vqagen exclude`."""
     filters: Filters
     faults: dict[str, FileFault]
     answers: dict[str, AnswerFault]

@@ -34,7 +34,7 @@ def claim(path: Path, corpus: Corpus, current: Provenance, overwrite: bool) -> P
         earlier = read_predictions(path) if path.stat().st_size else None
         had_failures = earlier is not None and _forget_failures(earlier)
         if earlier and not stored.shards:
-            refuse_to_resume(heading, _changed_questions(stored, current, earlier))
+            refuse_to_resume(heading, _changed_questions(stored, current, earlier, corpus))
         current.imported_files = stored.imported_files if earlier else {}
         is_same_build = current.dataset and stored.dataset == current.dataset
         current.begun_unchecked = stored.begun_unchecked or bool(
@@ -78,7 +78,7 @@ def _changed_request(stored: Provenance, current: Provenance, corpus: Corpus) ->
         yield "the dataset changed"
 
 
-def _changed_questions(stored: Provenance, current: Provenance, earlier: Predictions) -> Iterator[str]:
+def _changed_questions(stored: Provenance, current: Provenance, earlier: Predictions, corpus: Corpus) -> Iterator[str]:
     """Only those with an answer matter, so a photo that could not be read may be repaired."""
     if "clean" not in earlier.views or (stored.questions is None and stored.sample):
         return
@@ -87,6 +87,8 @@ def _changed_questions(stored: Provenance, current: Provenance, earlier: Predict
         for run in (stored, current)
     )
     for each in earlier.views["clean"].ids.to_pylist():
+        if each in corpus.excluded_questions:
+            continue
         if each not in now:
             yield f"question {each} is gone"
         elif each in before and before[each] != now[each]:

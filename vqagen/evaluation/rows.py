@@ -138,7 +138,9 @@ class RowReader:
             by={column: self._coded(column, table[column]) for column in _SHIFT_COLUMNS},
         )
         is_wanted = np.isin(places, self._wanted.for_view(view).apply(table)["row"].to_numpy())
-        return SplitRows(rows, integer_id(view, self._part_numbers[part], places), is_wanted)
+        return SplitRows(
+            rows, integer_id(view, self._part_numbers[part], self._corpus.places(part, view, table)), is_wanted
+        )
 
     def _number_new_labels(self, part: str, view: str, table: pa.Table) -> np.ndarray:
         relabelled = np.flatnonzero(pc.is_valid(table["relabelled_by"]).to_numpy())

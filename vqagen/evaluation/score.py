@@ -10,6 +10,7 @@ from vqagen.core.errors import InputError, unknown
 from vqagen.core.metrics.accuracy import MODES, Mode
 from vqagen.core.metrics.keys import METRICS, Metric, Scoring
 from vqagen.dataset.corpus import Corpus
+from vqagen.dataset.folder import split_of
 from vqagen.dataset.row_filter import RowFilter
 from vqagen.dataset.views import check_view
 from vqagen.evaluation.benchmarks import benchmark_figures
@@ -140,6 +141,7 @@ def score(
             sample=exam.sample,
             only_answered=reading.only_answered,
             unlabelled_questions=exam.unlabelled,
+            excluded_rows=sum(split_of(part) in exam.splits for part, _ in corpus.excluded_rows()),
             filters=_filters(reading.wanted),
             faults=diagnosis.file_faults,
             answers=diagnosis.answer_faults,

@@ -60,6 +60,7 @@ def _leading(report: ModelReport) -> Iterator[Table]:
     views, name = report["views"], report["name"]
     scope = f"{report['questions']:,} questions of {', '.join(report['splits'])}"
     scope += f", {report['mode']} rules" if report["metric"] == "vqa" else ""
+    scope += f", less {report['excluded_rows']:,} excluded rows" if report["excluded_rows"] else ""
     faults = [kind for kind in ("missing", *ANSWER_FAULTS) if any(f["faulty_rows"][kind] for f in views.values())]
     header = ["view", "rows", "accuracy", "risky rows", "without them", *(kind.replace("_", " ") for kind in faults)]
     rows: list[list[Any]] = [

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from vqagen.shifts.family import PixelFamily
 from vqagen.shifts.needs import Needs
 from vqagen.shifts.registry import FAMILIES
 from vqagen.shifts.selection import chosen_families, select_shifts
-
-Picture = TypeVar("Picture")
 
 
 class ImageShift:
@@ -47,7 +45,15 @@ class ImageShift:
         self._find()
         self._calls = 0
 
-    def __call__(self, image: Picture) -> Picture:
+    def __call__(self, image: Any, *labels: Any) -> Any:
+        """torchvision's pipelines pass a label beside the image, which comes back as it is."""
+        if any(
+            type(label).__module__.startswith(("torchvision", "PIL")) or isinstance(label, dict) for label in labels
+        ):
+            raise InputError("ImageShift shifts one image, and cannot move boxes or masks along with it.")
+        return (self._shifted(image), *labels) if labels else self._shifted(image)
+
+    def _shifted(self, image: Any) -> Any:
         pixels = as_pixels(image)
         rng = np.random.default_rng(derive_seed(self._recipe.seed, _stream(), self._calls))
         self._calls += 1

@@ -129,6 +129,10 @@ class _Build:
         self._stored = stored = None if overwrite else self._found
         self._finished: dict[str, ShardEntry] = {}
         self._asked_recipe = recipe
+        if stored and stored.get("excluding"):
+            raise InputError(
+                f"Rows of {dataset.url} are being excluded. If that was stopped, run vqagen exclude on it."
+            )
         if stored:
             if recipe.llm.url and recipe.llm.model == DEFAULT_LLM:
                 # The name may have come from the server, which is asked again if there is work for it.

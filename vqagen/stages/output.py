@@ -8,8 +8,8 @@ import vqagen
 from vqagen.core.errors import InputError
 from vqagen.core.storage import FOUND_IN_EMPTY_FOLDERS, SCRATCH
 from vqagen.dataset import folder as names
-from vqagen.dataset.card import render_card
-from vqagen.dataset.folder import Dataset, receipt_file, shard_file
+from vqagen.dataset.card import publish_manifest
+from vqagen.dataset.folder import Dataset, excluded_file, receipt_file, shard_file
 from vqagen.dataset.manifest import Manifest, SourceCredit
 from vqagen.dataset.placements import placement_files
 from vqagen.dataset.stored_rewrites import rewrites_files
@@ -62,15 +62,6 @@ def new_manifest(job: Job, source: Source, limit: int | None, outline: Outline, 
     }
 
 
-def publish_manifest(dataset: Dataset, manifest: Manifest) -> None:
-    """The manifest claims the folder first and declares it complete last, so that a kill in between is resumable."""
-    if not manifest["complete"]:
-        dataset.write_json(names.MANIFEST, manifest, indent=1)
-    dataset.write(names.CARD, render_card(manifest).encode())
-    if manifest["complete"]:
-        dataset.write_json(names.MANIFEST, manifest, indent=1)
-
-
 def clear_work(dataset: Dataset, keep: str | None = None) -> None:
     for name in dataset.sizes(names.WORK):
         if name != keep and re.fullmatch(r"[0-9a-f]{32}", name):
@@ -78,13 +69,19 @@ def clear_work(dataset: Dataset, keep: str | None = None) -> None:
     dataset.remove_tree(SCRATCH)
 
 
+def _remove_shard(dataset: Dataset, shard: str) -> None:
+    for name in (shard_file(shard), excluded_file(shard), receipt_file(shard)):
+        dataset.remove(name)
+
+
 def erase(dataset: Dataset, stored: Manifest) -> None:
     """Delete what the stored build wrote, and nothing else. Its manifest stays until the next one replaces it."""
     publish_manifest(dataset, {**stored, "complete": False})
     clear_work(dataset)
     for shard in stored["planned_shards"]:
-        dataset.remove(shard_file(shard))
-        dataset.remove(receipt_file(shard))
+        _remove_shard(dataset, shard)
+    dataset.remove(names.EXCLUSIONS)
+    dataset.remove_tree(names.AUDITS)
     for name in (*rewrites_files(dataset), *placement_files(dataset), names.SKIPPED, names.REJECTED, names.DAMAGED):
         dataset.remove(name)
 
@@ -95,6 +92,5 @@ def begin(dataset: Dataset, job: Job, manifest: Manifest, finished: Collection[s
     written = dataset.sizes(names.DATA).keys() | dataset.sizes(names.RECEIPTS).keys()
     for shard in manifest["planned_shards"]:
         if shard not in finished and not written.isdisjoint({f"{shard}.parquet", f"{shard}.json"}):
-            dataset.remove(shard_file(shard))
-            dataset.remove(receipt_file(shard))
+            _remove_shard(dataset, shard)
     dataset.remove(names.DAMAGED)

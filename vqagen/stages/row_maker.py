@@ -9,7 +9,7 @@ from vqagen.checks.risk import RiskRules
 from vqagen.core.records import NONE, UNSHIFTED, Photo, Question, Rewrite, Shift
 from vqagen.core.settings import Recipe
 from vqagen.core.text import can_be_rewritten, wording
-from vqagen.dataset.manifest import Receipt, as_reject
+from vqagen.dataset.manifest import ShardMaking, as_reject
 from vqagen.dataset.schema import MADE_FROM_KEY, NEGATED_KEY, NOT_REWRITTEN_KEY, PIVOT_KEY, REMOVED_KEY, Row, dotless
 from vqagen.shifts.family import Family, QuestionFamily, QuestionVariant, RewritingFamily
 from vqagen.shifts.selection import Selection, all_shifts, severities_of
@@ -24,7 +24,12 @@ _Images = dict[str, list[StoredImage]]
 
 class RowMaker:
     def __init__(
-        self, recipe: Recipe, selection: Selection, families: Mapping[str, Family], rewrites: Rewrites, receipt: Receipt
+        self,
+        recipe: Recipe,
+        selection: Selection,
+        families: Mapping[str, Family],
+        rewrites: Rewrites,
+        receipt: ShardMaking,
     ) -> None:
         """What is left out is counted in `receipt`."""
         self._recipe, self._selection, self._families = recipe, selection, families

@@ -24,7 +24,8 @@ def input_digests(corpus: Corpus, settings: TrainSettings) -> dict[str, str]:
 
 def _data_digests(corpus: Corpus) -> dict[str, str]:
     if corpus.checksums:
-        return {"a shard": digest([corpus.checksums[part] for part in corpus.parts])}
+        shards = [corpus.checksums[part] + corpus.exclusion_digests.get(part, "") for part in corpus.parts]
+        return {"a shard": digest(shards)}
     asked = [Asked.parse(text) for questions in questions_of(corpus).values() for text in questions.values()]
     return {
         "a question or its place": digest([each.words for each in asked]),

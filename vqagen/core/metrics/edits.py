@@ -1,4 +1,4 @@
-"""The shifts that edit a photo, and what IV-VQA and CV-VQA call a flip."""
+"""The shifts that edit a photo, and how a count should follow an edit."""
 
 from vqagen.core.metrics.accuracy import normalized
 
@@ -6,16 +6,11 @@ UNRELATED, COUNTED, BACKGROUND = "remove_unrelated", "remove_counted", "remove_b
 REMOVAL_SHIFTS = (UNRELATED, COUNTED, BACKGROUND)
 
 
-def is_flip(before: str | None, after: str | None, counted: bool) -> bool:
-    """Of the predictions for a photo and its edit. A missing one is a flip, so that leaving it out cannot help.
-
-    If a counted object went, the prediction must fall by one. As in CV-VQA's scorer, one that is no number is no flip.
-    """
-    if before is None or after is None:
-        return True
-    if counted:
-        return not is_no_number(after) and normalized(before) != str(int(normalized(after)) + 1)
-    return normalized(before) != normalized(after)
+def falls_by_one(before: str | None, after: str | None) -> bool:
+    """Of the predictions for a photo, and for it with one counted object less."""
+    if before is None or after is None or is_no_number(after):
+        return False
+    return normalized(before) == str(int(normalized(after)) + 1)
 
 
 def is_no_number(prediction: str | None) -> bool:

@@ -14,7 +14,8 @@ from vqagen.core import metrics
 from vqagen.core.metrics.posing import usual_instruction
 from vqagen.core.metrics.replies import MAX_ANSWER_TOKENS
 from vqagen.core.paths import shipped
-from vqagen.dataset.exports.stream import BUILD_KEY, Export, short_signature
+from vqagen.dataset.exports.stream import Export, short_signature
+from vqagen.dataset.manifest import BUILD_KEY
 from vqagen.dataset.schema import IMAGE, SCHEMA, TEXT_COLUMNS, Row
 from vqagen.dataset.writer import GROUP_ROWS
 

@@ -11,16 +11,14 @@ from vqagen.core.progress import track
 from vqagen.dataset.built import Built
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.folder import split_of
-from vqagen.dataset.manifest import SourceCredit
+from vqagen.dataset.manifest import SHORT_SIGNATURE, SourceCredit
 from vqagen.dataset.row_filter import RowFilter
 from vqagen.dataset.schema import Row, integer_id
-
-BUILD_KEY = "vqagen_build"
 
 
 def short_signature(corpus: Corpus) -> str | None:
     """Results carry it back, so that `score` can tell if they are for another build."""
-    return corpus.signature and corpus.signature[:16]
+    return corpus.signature and corpus.signature[:SHORT_SIGNATURE]
 
 
 @dataclass
@@ -59,6 +57,9 @@ class Export:
         for number, part in enumerate(self.built.planned_parts):
             if split_of(part) == split and part in self.built.parts:
                 table = self.wanted.apply(self.built.rows(part, self.view))
+                places = dict(
+                    zip(table["row"].to_pylist(), self.built.places(part, self.view, table).tolist(), strict=True)
+                )
                 for row in self.built.with_images(part, self.view, table):
-                    place = row.pop("row")
+                    place = places[row.pop("row")]
                     yield row | {"integer_id": integer_id(self.view, number, place)}

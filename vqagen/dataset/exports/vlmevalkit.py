@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from vqagen.core.hashing import digest
 from vqagen.core.metrics.posing import LETTERS, letter_of, rotated
-from vqagen.dataset.exports.stream import BUILD_KEY, Export, short_signature
+from vqagen.dataset.exports.stream import Export, short_signature
 from vqagen.dataset.folder import split_of
+from vqagen.dataset.manifest import BUILD_KEY
 from vqagen.dataset.schema import Row, posed_row
 
 ORIGIN_COLUMN = "vqagen"
@@ -36,7 +37,7 @@ def write_vlmevalkit(job: Export) -> None:
 
 def _file_name(job: Export, split: str) -> str:
     """The kit keeps a dataset's images under its name, so other rows need another. It goes by the word circular."""
-    contents = digest(job.built.checksums, job.wanted)[:8]
+    contents = digest({**job.built.checksums, **job.built.exclusion_digests}, job.wanted)[:8]
     return f"vqagen_{job.view}_{split}_{contents}{'_circular' if job.circular else ''}.tsv"
 
 

@@ -29,6 +29,14 @@ _CLAUSES = re.compile(
 )
 # These belong in questions, and would be wrong in a statement.
 _ONLY_IN_QUESTIONS = re.compile(r"\b(?:yet|ever|either|much|at all|anywhere|really|possibly)\b")
+# Here "any" means "every", so "some" cannot take its place: "taller than any tree".
+_ANY_AS_EVERY = re.compile(
+    r"\b(?:than|lack\w*|unable|too|free|clear|empty|devoid|far|away|missing|before|like|avoid\w*)\b.* any"
+    r"|\b(?:at|to|by|above|below|over|under) any"
+)
+# The word before the verb may be part of it: "Is the guy roller skating?"
+_FIRST_PARTS_OF_VERBS = ("roller", "ice", "water", "wind", "kite", "snow", "figure", "rock", "sky", "window", "speed")
+_PLACES = ("back", "front", "middle", "left", "right", "top", "bottom", "center", "corner")
 _WRONG_ARTICLE = re.compile(r"\ba [aeio]|\ban [bcdgjkpqtvwyz]")
 # With these, a "not" could be read in two ways: "all the dogs are not asleep".
 _HAS_SCOPE = kind.QUANTIFIERS - {"any", "other", "another"} | {"everyone", "someone", "somebody", "something"}
@@ -52,11 +60,14 @@ def statement_of(question: str) -> Statement:
     lowered = " ".join(written).lower()
     if not 2 < len(written) <= _MOST_WORDS or written[0].lower() not in _FOLLOWED_BY:
         raise Unsure("not_a_plain_question")
+    # Capitals then no longer show which words are names.
+    if 2 * sum(word[0].isupper() for word in written[1:]) > len(written) or "Any" in written:
+        raise Unsure("not_a_plain_question")
     if _NEGATIVE.search(lowered):
         raise Unsure("already_negative")
     if _CLAUSES.search(lowered):
         raise Unsure("several_clauses")
-    if _ONLY_IN_QUESTIONS.search(lowered) or _WRONG_ARTICLE.search(lowered):
+    if any(pattern.search(lowered) for pattern in (_ONLY_IN_QUESTIONS, _ANY_AS_EVERY, _WRONG_ARTICLE)):
         raise Unsure("grammar_unsure")
     auxiliary, *rest = lowered.split()
     words = tuple(rest)
@@ -149,6 +160,18 @@ def _readings(auxiliary: str, words: Words) -> Iterator[_Reading]:
     for length in range(2, len(words)):
         if follows(words[length:]):
             yield from (_Reading(length, each) for each in _as_subject(auxiliary, words[:length], words[length]))
+        elif auxiliary in _BE and phrases.is_nominal(words[length:]) and _ends_in_a_place(words[:length]):
+            # "Is the meat in the sandwich chicken?" does not ask where the meat is.
+            yield _Reading(length, is_trusted=False)
+
+
+def _ends_in_a_place(words: Words) -> bool:
+    """Whether they could be a subject that ends as "the meat in the sandwich" does."""
+    for at in range(2, len(words) - 2):
+        if words[at] in kind.PREPOSITIONS and words[at + 1] in kind.DEFINITE and phrases.is_nominal(words[at + 2 :]):
+            has_a_verb = any(kind.is_gerund(word) and not kind.is_noun(word) for word in words[:at])
+            return not has_a_verb and (words[-1] in _PLACES or not kind.is_adjective(words[-1]))
+    return False
 
 
 def _is_bare_noun(pronoun: str, words: Words) -> bool:
@@ -177,7 +200,7 @@ def _as_subject(auxiliary: str, words: Words, next_word: str) -> Iterator[bool]:
         is_sound = _is_sound_subject(auxiliary, words[:end], next_word)
         if not rest:
             yield is_sound
-        elif rest[0] in kind.PREPOSITIONS and _ends_in_a_noun(rest):
+        elif rest[0] in {*kind.PREPOSITIONS, "next"} and _ends_in_a_noun(rest):
             # In "Is the cat on a bed in a room?", the first reading is the one meant.
             yield is_sound and next_word not in kind.PREPOSITIONS
         elif (
@@ -194,6 +217,10 @@ def _is_sound_subject(auxiliary: str, words: Words, next_word: str) -> bool:
         could_stand_alone = kind.is_adjective(noun) or (kind.is_adjective(words[1]) and next_word in ("for", "to"))
         if could_stand_alone or is_plural not in (None, first in ("these", "those")):
             return False
+    if next_word == "of" and noun not in ("picture", "photo", "image"):
+        return False
+    if noun in _FIRST_PARTS_OF_VERBS and kind.is_noun(before) and kind.is_gerund(next_word):
+        return False
     could_describe = kind.is_adjective(noun) and kind.is_noun(before) and not kind.is_adjective(before)
     return _agrees(auxiliary, is_plural) and not (could_describe and noun != "light")
 

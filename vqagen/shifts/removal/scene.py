@@ -7,7 +7,6 @@ import numpy as np
 
 from vqagen.core.metrics.accuracy import normalized
 from vqagen.core.records import Question
-from vqagen.core.text import words
 from vqagen.shifts.agreement import Unsure
 from vqagen.shifts.removal import masks
 from vqagen.shifts.removal.instances import Outlined
@@ -16,9 +15,6 @@ from vqagen.shifts.removal.subjects import concerns_of, counting_of, is_understo
 
 # Shares of the photo. A larger hole is a shift of its own, and the loss of a speck tests nothing.
 SMALLEST_AREA, LARGEST_AREA = 0.002, 0.1
-# With these, what is true of one object depends on the others: "How many zebras are in front?"
-_RELATIVE_WORDS = "left right front back middle center top bottom side close both all and or not no with same different"
-_RELATIVE = frozenset(_RELATIVE_WORDS.split())
 
 
 class _Object(NamedTuple):
@@ -80,7 +76,7 @@ class Scene:
         condition = concerns_of(counting.condition, self._categories)
         if condition.has_unknown_word:
             raise Unsure("has_an_unknown_word")
-        if not _RELATIVE.isdisjoint(words(counting.condition)):
+        if counting.is_relative:
             raise Unsure("count_is_relative")
         members = self._of(counting.classes)
         if not members or str(len(members)) != answer or any(self._objects[at].is_crowd for at in members):

@@ -15,8 +15,19 @@ from vqagen.core.toml_files import read_toml
 _ODD_GROUP = "others"
 # These say little about what is meant: "Are they red?" may be about apples.
 _VAGUE = frozenset(["they", "their", "them", "sit", "lie", "lay", "sleep", "fly", "play"])
+_RELATIVE_WORDS = "left right back top bottom side close both all and or not no with same different hands"
+_RELATIVE = frozenset(_RELATIVE_WORDS.split())
 # "The number of the player" is on his shirt.
 _COUNTING = re.compile(r"(?:how many|(?:what is the )?(?:total )?number of(?! (?:the|this|that|his|her) )) (.+)")
+# These ask how many there could be: "How many people can sit on the bench?"
+_CAPACITY = re.compile(r"\b(?:can(?! you see| be seen| you count)|could|for|do|does)\b(?! you see| you count)")
+# In "Is it on the wall?", the subject may be any object at all.
+_UNNAMED_SUBJECT = re.compile(
+    r"\b(?:it|this|that|these|those|they|one|is|are) (?:in|on|by|at|with|made) (?!(?:the|this) (?:picture|photo|image))"
+    r"|^what (?:is|are) (?:it|they) \w+ing"
+)
+# Nor does a passive name who acts: "Is the kite being flown?"
+_UNNAMED_AGENT = "being"
 # Unless it is the photo itself, a picture is an object, and one without an outline.
 _ANOTHER_PICTURE = re.compile(
     r"(?<!\bthe )(?<!\bthis )(?<!\bin )\b(?:picture|photo|image|frame)|(?:picture|photo|frame)s"
@@ -93,7 +104,7 @@ def concerns_of(text: str, categories: Collection[str]) -> Concerns:
     vocabulary, said = _vocabulary(), words(tidy(text))
     classes: set[str] = set()
     named_classes = []
-    has_subject, has_unknown_word = False, bool(_ANOTHER_PICTURE.search(" ".join(said)))
+    has_subject, has_unknown_word = False, _UNNAMED_AGENT in said or bool(_ANOTHER_PICTURE.search(" ".join(said)))
     in_a_name = set()
     for at in range(len(said) - 1):
         if named := _named(said[at : at + 2], categories):
@@ -113,9 +124,10 @@ def concerns_of(text: str, categories: Collection[str]) -> Concerns:
         has_unknown_word |= not is_known
     lacks_an_outline = any(_with_their_likes(named).isdisjoint(categories) for named in named_classes)
     has_surface = any(not _forms(word).isdisjoint(vocabulary.surfaces) for word in said)
-    return Concerns(
-        _with_their_likes(classes), has_subject or has_surface, has_surface, lacks_an_outline, has_unknown_word
-    )
+    unnamed = _UNNAMED_SUBJECT.search(" ".join(said))
+    is_named_by_a_noun = has_subject and unnamed and unnamed[0].startswith(("is ", "are "))
+    has_subject = (has_subject or has_surface) and bool(not unnamed or is_named_by_a_noun)
+    return Concerns(_with_their_likes(classes), has_subject, has_surface, lacks_an_outline, has_unknown_word)
 
 
 def _with_their_likes(classes: set[str]) -> set[str]:
@@ -127,17 +139,24 @@ class Counting(NamedTuple):
     """Of the counted noun. Empty if it is none of them, as with "hats"."""
     condition: str
     """What the question says of them, beyond being in the picture."""
+    is_relative: bool
+    """Whether that may depend on the others: "How many zebras are on the left?"."""
 
 
 def counting_of(question: str, categories: Collection[str]) -> Counting | None:
     """The counted noun is the last before the verb: "How many dog bowls are there?" counts no dogs."""
     asked = _COUNTING.fullmatch(" ".join(words(tidy(question))))
-    if not asked:
+    if not asked or _CAPACITY.search(asked[1]):
         return None
     phrase, *rest = _ENDS_THE_NOUN.split(asked[1], maxsplit=1)
     noun, after = phrase.split(), "".join(rest)
+    if not asked[0].startswith("how") and singular(noun[-1]) == noun[-1] and noun[-1] not in ("people", "sheep"):
+        return None
     length = 2 if len(noun) > 1 and _named(noun[-2:], categories) else 1
     # "How many bikes of each color" and "how many train cars" count something else.
     is_compound = any(word != "orange" and _named([word], categories) for word in noun[:-length])
     classes = set() if after.startswith("of ") or is_compound else _named(noun[-length:], categories)
-    return Counting(classes, " ".join([*noun[:-length], "" if _IN_VIEW.fullmatch(after) else after]).strip())
+    condition = [*noun[:-length], *([] if _IN_VIEW.fullmatch(after) else after.split())]
+    is_relative = any(word in _RELATIVE or _named([word], categories) & classes for word in condition)
+    # COCO outlines a pair of skis as one object.
+    return Counting(classes - {"skis"}, " ".join(condition), is_relative)

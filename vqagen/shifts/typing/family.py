@@ -23,7 +23,8 @@ _SLIPS: dict[str, Callable[[str, np.random.Generator], str]] = {
 # To "Does the sign say stpo?", the answer is no.
 _QUOTES_WORDS = re.compile(
     r"""["\u201c\u00ab`]|(?<!\w)['\u2018]\w"""
-    r"|\b(?:says?|said|saying|reads?|words?|phrase|letters?|written|printed|labell?ed|titled|(?:mis)?spel[lt]\w*) +\w",
+    r"|\b(?:says?|said|saying|reads?|words?|phrase|letters?|written|printed|labell?ed|titled|(?:mis)?spel[lt]\w*) +\w"
+    r"|^(?:is|are|does|do|can)\b.*\b(?:signs?|named?|text|label|title|called)\b",
     re.IGNORECASE,
 )
 
