@@ -1,11 +1,8 @@
 """The report and the survey, in headless Chromium."""
 
 import json
-import os
-import shutil
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
@@ -16,20 +13,6 @@ from tests.sources import edit_records, questions_path
 from vqagen import InputError
 
 HOSTILE = "Is </script><script>document.title='run'</script> <b>bold</b>?"
-QUIET = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-
-
-@pytest.fixture
-def browser(tmp_path):
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("Chromium and its driver are not installed")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in [*QUIET.split(), "disable-sync", *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What raters made of the survey: means, a repeated-measures ANOVA, paired contrasts and agreement."""
 
+from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
 from typing import Any, TypedDict
@@ -46,25 +47,31 @@ class RatingsReport(TypedDict):
     agreement: dict[str, float | None]
 
 
-def _document(path: Path, field: str, what: str) -> dict[str, Any]:
+def read_document(path: Path, field: str, what: str) -> dict[str, Any]:
     documents = [document for _, document in json_records(path)]
     if len(documents) != 1 or not isinstance(documents[0], dict) or not isinstance(documents[0].get(field), dict):
         raise InputError(f"{path} is not {what}.")
     return documents[0]
 
 
-def _read(key: dict[str, Any], paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
-    """Relevance, and whether the answer is right, as raters by items."""
+def saved_ratings(key: dict[str, Any], paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Each rater's, by item."""
     raters: dict[str, Path] = {}
-    ratings, verdicts = [], []
     for path in paths:
-        saved = _document(path, "ratings", "a file saved from the survey page")
+        saved = read_document(path, "ratings", "a file saved from the survey page")
         if saved.get("survey") != key["survey"]:
             raise InputError(f"{path} is from another survey than this key's.")
         if (rater := str(saved.get("rater", "")).strip().casefold()) in raters:
             raise InputError(f"{raters[rater]} and {path} have the same rater. Give each rater's file once.")
         raters[rater] = path
-        given = [saved["ratings"].get(item) for item in key["items"]]
+        yield path, saved["ratings"]
+
+
+def _read(key: dict[str, Any], paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
+    """Relevance, and whether the answer is right, as raters by items."""
+    ratings, verdicts = [], []
+    for path, saved in saved_ratings(key, paths):
+        given: list[Any] = [saved.get(item) for item in key["items"]]
         for item, rating in zip(key["items"], given, strict=True):
             if not isinstance(rating, dict) or rating.get("relevance") not in range(1, 6):
                 raise InputError(f"{path} has no rating from 1 to 5 for question {item}.")
@@ -119,7 +126,9 @@ def krippendorff_alpha(values: np.ndarray) -> float | None:
 
 
 def summarise(key_file: Path, paths: list[Path]) -> RatingsReport:
-    key = _document(key_file, "items", "a survey's .key.json file")
+    key = read_document(key_file, "items", "a survey's .key.json file")
+    if key.get("format") == "vqagen-audit":
+        raise InputError(f"{key_file} is an audit's key. Use: vqagen audit OUT --key {key_file} FILE...")
     ratings, verdicts = _read(key, paths)
     condition = np.array([item["condition"] for item in key["items"].values()])
     means = np.column_stack([ratings[:, condition == name].mean(1) for name in CONDITIONS])

@@ -9,6 +9,7 @@ import typer
 
 import vqagen
 from vqagen.cli.analyze import analyze, ratings, report, review
+from vqagen.cli.audit import audit
 from vqagen.cli.build import build
 from vqagen.cli.check_rewrites import check_rewrites
 from vqagen.cli.exclude import exclude
@@ -24,6 +25,7 @@ for command in (
     build,
     status,
     verify,
+    audit,
     exclude,
     export,
     analyze,

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from vqagen.stages.estimate import Estimate
 
 _SHIFTS = "Names, families or FILE.py:FUNCTION, separated by commas; all (the default) or none."
+_FROM = "In place of --source: a release to make again, or a build. Shifts and severities are added to its own."
 _PROTOCOL = (
     "unseen keeps some shifts for the splits other than train. "
     "changing_priors splits the questions anew, so that test has other answers than train."
@@ -19,7 +20,10 @@ _PROTOCOL = (
 
 
 def build(
-    source: Annotated[str, Option(help="vqa_v2, sample, table, hf, vlmevalkit, docvqa ... See docs/sources.md.")],
+    source: Annotated[
+        str | None, Option(help="vqa_v2, sample, table, hf, vlmevalkit, docvqa ... See docs/sources.md.")
+    ] = None,
+    origin: Annotated[str | None, Option("--from", help=_FROM)] = None,
     data: Annotated[
         str | None, Option(help="The source's folder, file or URL. Without it, vqa_v2 is downloaded.")
     ] = None,
@@ -47,6 +51,9 @@ def build(
         bool, Option("--strict", help="Stop at a bad photo or question, instead of skipping it.")
     ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Delete the build in --out and start again.")] = False,
+    allow_incomplete: Annotated[
+        bool, Option("--allow-incomplete", help="With --from, leave out the photos that are missing or differ.")
+    ] = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
@@ -56,6 +63,8 @@ def build(
         source,
         data,
         out,
+        from_=origin,
+        allow_incomplete=allow_incomplete,
         split=split,
         limit=limit,
         recipe=recipe,
@@ -125,6 +134,8 @@ def _prior_lines(manifest: "Manifest") -> list[str]:
 def _summary(manifest: "Manifest", out: str, seconds: float) -> list[str]:
     from rich.filesize import decimal
 
+    from vqagen.dataset.made_from import origin_lines
+
     counts, acceptance = manifest["counts"], manifest["acceptance"]
     splits = ", ".join(f"{split} {rows:,}" for split, rows in counts["splits"].items())
     lines = [
@@ -149,6 +160,10 @@ def _summary(manifest: "Manifest", out: str, seconds: float) -> list[str]:
     if llm := manifest["llm"]:
         tokens = f"{llm['input_tokens']:,} tokens in and {llm['output_tokens']:,} out"
         lines.append(f"{llm['model']}: {llm['requests']:,} requests, {tokens}.")
+    if "excluded" in manifest:
+        lines.append(f"Excluded rows: {manifest['excluded']['rows']:,}, as {out}/exclusions.jsonl lists.")
+    if "made_from" in manifest:
+        lines += origin_lines(manifest["made_from"])
     if counts["skipped"]:
         lines.append(f"Skipped photos and questions: {counts['skipped']:,}, listed in {out}/skipped.jsonl.")
     return lines

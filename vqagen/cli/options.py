@@ -8,9 +8,10 @@ import typer
 from vqagen.core.errors import InputError
 
 if TYPE_CHECKING:
-    from vqagen.core.settings import SourceSettings
+    from vqagen.core.settings import Recipe, SourceSettings
     from vqagen.dataset.corpus import Corpus
     from vqagen.dataset.row_filter import RowFilter
+    from vqagen.models.answering.interface import Generation
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Out = Annotated[str, typer.Argument(metavar="OUT", help="A dataset's folder or URL.")]
@@ -50,6 +51,25 @@ def parse_filter(image_shifts: str | None, question_shifts: str | None, skip_ris
     from vqagen.dataset.row_filter import RowFilter
 
     return RowFilter(as_list(image_shifts), as_list(question_shifts), None, False if skip_risky else None)
+
+
+def answering_settings(
+    model: str,
+    llm_url: str | None,
+    max_tokens: int | None,
+    assignments: list[str] | None,
+    instruction: str | None,
+    allow_cut: bool,
+) -> tuple["Recipe", "Generation"]:
+    from vqagen.core.metrics.replies import MAX_ANSWER_TOKENS
+    from vqagen.core.recipe import load_recipe
+    from vqagen.models.answering.interface import Generation
+
+    greedy = {"llm.url": llm_url, "llm.model": model, "llm.temperature": 0, "llm.max_tokens": MAX_ANSWER_TOKENS}
+    flags = {"llm.max_tokens": max_tokens} if max_tokens else {}
+    recipe = load_recipe("full", greedy | parse_assignments(assignments) | flags)
+    thinking = recipe.llm.reasoning_effort != "none" if recipe.llm.reasoning_effort else None
+    return recipe, Generation(instruction, recipe.llm.max_tokens, thinking, allow_cut)
 
 
 def chosen_corpus(

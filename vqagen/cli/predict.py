@@ -14,8 +14,8 @@ from vqagen.cli.options import (
     Data,
     Source,
     Split,
+    answering_settings,
     chosen_corpus,
-    parse_assignments,
 )
 from vqagen.core.errors import InputError
 from vqagen.core.metrics.replies import MAX_ANSWER_TOKENS
@@ -52,18 +52,13 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Ask a model every question of a dataset, in each view."""
-    from vqagen.core.recipe import load_recipe
     from vqagen.core.settings import as_list
     from vqagen.dataset.views import check_view
     from vqagen.evaluation import predict as predicting
-    from vqagen.models.answering.interface import Generation, Model
+    from vqagen.models.answering.interface import Model
     from vqagen.models.answering.opening import open_model
 
-    greedy = {"llm.url": llm_url, "llm.model": model, "llm.temperature": 0, "llm.max_tokens": MAX_ANSWER_TOKENS}
-    flags = {"llm.max_tokens": max_tokens} if max_tokens else {}
-    recipe = load_recipe("full", greedy | parse_assignments(assignments) | flags)
-    thinking = recipe.llm.reasoning_effort != "none" if recipe.llm.reasoning_effort else None
-    generation = Generation(instruction, recipe.llm.max_tokens, thinking, allow_cut)
+    recipe, generation = answering_settings(model, llm_url, max_tokens, assignments, instruction, allow_cut)
     corpus = chosen_corpus(dataset, source, data, split, recipe.source, allow_incomplete, needs_photos=True)
     chosen = list(dict.fromkeys(map(check_view, as_list(views) or corpus.views)))
     if empty := [view for view in chosen if view not in corpus.views]:

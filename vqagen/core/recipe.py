@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from vqagen.core.errors import InputError, unknown
 from vqagen.core.paths import shipped
 from vqagen.core.settings import EMBEDDED, GuardSettings, Recipe, as_list, describe
-from vqagen.core.shift_words import with_absolute_files
+from vqagen.core.shift_words import with_files_as
 from vqagen.core.toml_files import flatten, read_toml
 
 BUILT_IN_RECIPES = ("full", "small")
@@ -28,13 +28,17 @@ def _names_a_path(key: str, value: str, path: Path) -> bool:
 
 def _with_absolute_paths(settings: Mapping[str, Any], base: Path) -> dict[str, Any]:
     """Workers have their own working folder, so a setting that names a file is made absolute."""
+
+    def absolute(path: str | Path) -> Path:
+        return (base / Path(path).expanduser()).absolute()
+
     resolved = dict(flatten(settings))
     for key, value in resolved.items():
         if key in ("image_shifts", "question_shifts") and isinstance(value, str | list | tuple):
-            resolved[key] = [with_absolute_files(str(word), base) for word in as_list(value)]
+            resolved[key] = [with_files_as(str(word), lambda file: str(absolute(file))) for word in as_list(value)]
         elif isinstance(value, str | Path) and value not in _NO_PATHS:
-            path = base / Path(value).expanduser()
-            resolved[key] = str(path.absolute() if _names_a_path(key, str(value), path) else value)
+            path = absolute(value)
+            resolved[key] = str(path if _names_a_path(key, str(value), path) else value)
     return resolved
 
 

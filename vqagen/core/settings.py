@@ -179,6 +179,14 @@ class ClusterSettings(Settings):
     check_free_disk: bool = True
 
 
+class Reused(Settings):
+    """What `--from` supplies, and so is not made again."""
+
+    question_shifts: tuple[str, ...] = ()
+    image_shifts: tuple[str, ...] = ()
+    severities: tuple[int, ...] = ()
+
+
 class Recipe(Settings):
     seed: int = Field(default=0, ge=0)
     severity: Severities = (3,)
@@ -198,6 +206,12 @@ class Recipe(Settings):
     output: OutputSettings = OutputSettings()
     analysis: AnalysisSettings = AnalysisSettings()
     cluster: ClusterSettings = ClusterSettings()
+    # No setting: it is neither stored nor given by users.
+    reused: Reused = Field(default=Reused(), exclude=True)
+
+    def severities_to_make(self, shift: str) -> list[int]:
+        at_hand = self.reused.severities if shift in self.reused.image_shifts else ()
+        return [severity for severity in self.severity if severity not in at_hand]
 
 
 def describe(error: ValidationError) -> str:

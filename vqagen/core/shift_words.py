@@ -1,8 +1,7 @@
 """The words of --image-shifts and --question-shifts that name more than a shift: `A+B`, and `FILE.py:FUNCTION`."""
 
 import re
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable
 
 from vqagen.core.errors import InputError
 
@@ -32,9 +31,9 @@ def users_functions(words: Iterable[str]) -> dict[str, str]:
     return dict(sorted(functions.items()))
 
 
-def with_absolute_files(word: str, base: Path) -> str:
-    def absolute(part: str) -> str:
+def with_files_as(word: str, changed: Callable[[str], str]) -> str:
+    def with_file(part: str) -> str:
         file, _, function = part.rpartition(":")
-        return f"{(base / Path(file).expanduser()).absolute()}:{function}" if file.endswith(".py") else part
+        return f"{changed(file)}:{function}" if file.endswith(".py") else part
 
-    return "+".join(map(absolute, parts_of(word)))
+    return "+".join(map(with_file, parts_of(word)))

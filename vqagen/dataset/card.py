@@ -10,6 +10,7 @@ from vqagen.core.hashing import digest
 from vqagen.core.paths import shipped
 from vqagen.core.settings import TranslationSettings
 from vqagen.dataset.folder import CARD, MANIFEST, Dataset, shard_file, split_of
+from vqagen.dataset.made_from import origin_lines
 from vqagen.dataset.manifest import Manifest
 from vqagen.dataset.placements import in_words, mixing_warnings
 from vqagen.shifts.translation.pivots import routes
@@ -30,7 +31,7 @@ def _as_text(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&!#~]", r"\\\g<0>", " ".join(text.split()))
 
 
-def render_card(manifest: Manifest) -> str:
+def render_card(manifest: Manifest, is_release: bool = False) -> str:
     # Files are listed by name, so `datasets` fails on an unfinished set instead of opening part of it.
     files: dict[str, list[str]] = {}
     for shard in manifest["planned_shards"]:
@@ -40,8 +41,13 @@ def render_card(manifest: Manifest) -> str:
         files = {split: ["data/run_vqagen_exclude_again.parquet"] for split in files}
     environment = Environment(trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
     environment.filters.update(size=decimal, as_text=_as_text, number="{:,}".format, percent="{:.0%}".format)
-    environment.globals.update(wrapper_warnings=wrapper_warnings, mixing_warnings=mixing_warnings, in_words=in_words)
+    environment.globals.update(
+        wrapper_warnings=wrapper_warnings, mixing_warnings=mixing_warnings, in_words=in_words, origin_lines=origin_lines
+    )
     template = environment.from_string(shipped("dataset", "card.md.jinja").read_text(encoding="utf-8"))
     translation = TranslationSettings.model_construct(**manifest["recipe"]["translation"])
     contents = digest(manifest.get("shards"))[:16]
-    return template.render(manifest, files=files, contents=contents, routes=routes(translation)) + "\n"
+    return (
+        template.render(manifest, files=files, is_release=is_release, contents=contents, routes=routes(translation))
+        + "\n"
+    )

@@ -81,6 +81,9 @@ def apply_exclusions(
         _divide(dataset, shard, schema, changes.shards[shard])
     receipts, done = dataset.receipts(manifest), manifest.copy()
     done["counts"] = counts_of(receipts, manifest["counts"]["skipped"])
+    # The receipts of a build that keeps another's rows do not have these.
+    done["counts"]["dropped_for_risk"] = manifest["counts"]["dropped_for_risk"]
+    done["counts"]["not_rewritten"] = manifest["counts"].get("not_rewritten", 0)
     done["strength"] = measure_strength(dataset, receipts)
     done["shards"] = {shard: shard_entry(receipt) for shard, receipt in receipts.items()}
     done["excluded"] = changes.excluded

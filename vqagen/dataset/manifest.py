@@ -1,6 +1,6 @@
 """The JSON records that describe a dataset. Keys that an earlier release did not write are NotRequired."""
 
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from vqagen.checks.strength import StrengthReport
 from vqagen.core.hashing import digest
@@ -164,6 +164,58 @@ class EarlierPart(Setup):
     rewrites: list[str]
 
 
+class Validity(TypedDict):
+    """Of one kind of row, in percent."""
+
+    rows: int
+    """Those that have a verdict."""
+    valid: float | None
+    interval: list[float] | None
+    without_verdict: int
+
+
+class AuditedShift(Validity):
+    side: str
+    shift: str
+    severity: int | None
+    below_control: bool
+
+
+class Audit(TypedDict):
+    judge: str
+    seed: int
+    per_shift: int
+    splits: list[str]
+    excluded_rows: int
+    """As it was then."""
+    control: Validity
+    wrong_labels: Validity
+    """Clean rows that were shown with a wrong label. A good judge finds none of them valid."""
+    shifts: list[AuditedShift]
+    by_risk: dict[str, Validity]
+    agreement: float | None
+    warnings: list[str]
+    verdicts: str
+    """The file that has each row's."""
+
+
+class MadeFrom(Setup):
+    """The build or release that `--from` named, and how it was set up."""
+
+    name: str
+    kind: Literal["build", "release"]
+    signature: str | None
+    llm: LLMUsage | None
+    made_from: NotRequired["MadeFrom"]
+    added: list[str]
+    photos: int
+    unmatched_photos: int
+    other_libraries: dict[str, dict[str, str]]
+    """Of those that make pixels, the versions `then` and `now`."""
+    same_images: NotRequired[int]
+    other_images: NotRequired[dict[str, int]]
+
+
 class Manifest(Setup):
     format: str
     format_version: int
@@ -177,12 +229,14 @@ class Manifest(Setup):
     planned_shards: dict[str, int]
     """The rows expected of each."""
     made_earlier: NotRequired[list[EarlierPart]]
+    made_from: NotRequired[MadeFrom]
     # The rest come when the build is complete.
     counts: NotRequired[Counts]
     acceptance: NotRequired[dict[str, Acceptance]]
     declined: NotRequired[dict[str, dict[str, int]]]
     """By shift and reason, the questions for which it made no row."""
     excluded: NotRequired[Excluded]
+    audits: NotRequired[list[Audit]]
     excluding: NotRequired[bool]
     """True while the shards are being brought in line with the list of exclusions."""
     strength: NotRequired[StrengthReport]

@@ -81,7 +81,8 @@ def file_rows(dataset: Dataset, name: str, with_images: bool) -> Iterator[Row]:
     if not dataset.exists(name):
         return
     with dataset.open(name) as stream:
-        file = pq.ParquetFile(stream, read_dictionary=[f"{column}.bytes" for column in IMAGE_COLUMNS])
+        images = [f"{column}.bytes" for column in IMAGE_COLUMNS] if with_images else None
+        file = pq.ParquetFile(stream, read_dictionary=images)
         texts = view_of(file, "joint").select(TEXT_COLUMNS)
         for column in (name for name in file.schema_arrow.names if name not in SCHEMA.names):
             texts = texts.append_column(column, file.read([column])[column])
@@ -90,8 +91,7 @@ def file_rows(dataset: Dataset, name: str, with_images: bool) -> Iterator[Row]:
             yield from rows
             return
         for group in range(file.num_row_groups):
-            images = (_images(file, group, column) for column in IMAGE_COLUMNS)
-            for files in zip(*images, strict=True):
+            for files in zip(*(_images(file, group, column) for column in IMAGE_COLUMNS), strict=True):
                 yield next(rows) | dict(zip(IMAGE_COLUMNS, files, strict=True))
 
 

@@ -57,7 +57,7 @@ def view_of(file: pq.ParquetFile, view: str, columns: Iterable[str] = TEXT_COLUM
     for side in _PUT_BACK[view]:
         if "metadata" in cells:
             notes = zip(cells["metadata"].to_pylist(), table[f"{side}_shift"].to_pylist(), strict=True)
-            own = [text if shift == NONE else _without(text, ADDED_KEYS[side]) for text, shift in notes]
+            own = [text if shift == NONE else without_keys(text, ADDED_KEYS[side]) for text, shift in notes]
             cells["metadata"] = pa.array(own, pa.string())
         for name, value in _UNSHIFTED_CELLS[side].items():
             cells[name] = pa.repeat(pa.scalar(value, SCHEMA.field(name).type), len(table))
@@ -83,7 +83,7 @@ def _first_of_each_sample(table: pa.Table, view: str) -> pa.Table:
     return table.take(np.sort(samples.aggregate([("row", "min")])["row_min"].to_numpy()))
 
 
-def _without(metadata: str | None, keys: tuple[str, ...]) -> str | None:
+def without_keys(metadata: str | None, keys: tuple[str, ...]) -> str | None:
     if metadata is None or not any(key in metadata for key in keys):
         return metadata
     own = {key: value for key, value in json.loads(metadata).items() if key not in keys}

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from vqagen.analysis.report import Analysis
+from vqagen.audit.validity import audit_table
 from vqagen.checks.strength import wrapper_warnings
 from vqagen.dataset.built import Built
+from vqagen.dataset.exports.stream import short_signature
+from vqagen.dataset.manifest import BUILD_KEY
 from vqagen.dataset.placements import mixing_warnings
 from vqagen.dataset.strength import dataset_strength, strength_table
 from vqagen.evaluation.corruption_error import severity_curves
@@ -63,6 +66,9 @@ def write_report(corpus: Built, path: Path, analysis: Analysis | None, scored: S
         path,
         name=corpus.name,
         manifest=corpus.manifest,
+        build=short_signature(corpus),
+        build_key=BUILD_KEY,
+        audits=[(audit, audit_table(audit)) for audit in corpus.manifest.get("audits", [])],
         splits=corpus.splits,
         acceptance={shift: figures["rate"] for shift, figures in acceptance.items()},
         strength=strength_table(strength, acceptance),

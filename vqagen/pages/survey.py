@@ -78,8 +78,12 @@ def write_survey(corpus: Built, page: Path, sets: int, seed: int) -> int:
         "survey": digest(items, shown)[:16],
         "items": items,
     }
-    if key_path(page).exists() and key["survey"] not in key_path(page).read_text(encoding="utf-8"):
-        raise InputError(f"{key_path(page)} is another survey's key, which its ratings need. Choose another --out.")
-    write_page("survey", page, sets=shown, survey=key["survey"])
-    key_path(page).write_text(json.dumps(key, indent=1) + "\n", encoding="utf-8")
+    write_with_key("survey", page, key, sets=shown)
     return len(shown)
+
+
+def write_with_key(template: str, page: Path, key: dict[str, Any], **values: Any) -> None:
+    if key_path(page).exists() and key["survey"] not in key_path(page).read_text(encoding="utf-8"):
+        raise InputError(f"{key_path(page)} is another survey's key, which its ratings need. Choose another name.")
+    write_page(template, page, survey=key["survey"], **values)
+    key_path(page).write_text(json.dumps(key, indent=1) + "\n", encoding="utf-8")

@@ -80,6 +80,8 @@ class Family(ABC):
     name: ClassVar[str]
     uses_device: bool = False
     """Whether it has a model. Then `run` goes to a GPU worker, if the cluster has one."""
+    sections: ClassVar[tuple[str, ...]] = ()
+    """Those of the recipe that decide what it makes. A build `--from` one without it may set them anew."""
     gives_way: ClassVar[bool] = False
     """Whether a user's plugin, style or persona may take one of its names, which were free in an earlier release."""
 
@@ -144,7 +146,7 @@ class PixelFamily(ImageFamily):
     def finish(self, photo: SourcePhoto, result: Any) -> Iterable[ImageVariant]:
         for shift in photo.shifts:
             seed = self.seed_of(photo, shift)
-            for severity in self.recipe.severity:
+            for severity in self.recipe.severities_to_make(shift):
                 yield ImageVariant(shift, self.apply(photo.pixels, shift, severity, seed), severity)
 
     def seed_of(self, photo: SourcePhoto, shift: str) -> int:
@@ -166,6 +168,7 @@ class QuestionFamily(PhotoFamily):
 class RewritingFamily(Family):
     """Proposes candidates for each text's open slots, one slot a shift, until the checks have filled them."""
 
+    sections: ClassVar[tuple[str, ...]] = ("guard", "rewrites")
     standard = GuardStandard()
     needs_english: bool = True
     asks_endpoint: bool = False

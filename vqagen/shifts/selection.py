@@ -55,15 +55,28 @@ def select_shifts(recipe: Recipe, split: str | None = None) -> Selection:
     return Selection(_allowed_in(split, "image", images), _allowed_in(split, "question", questions))
 
 
-def chosen_families(recipe: Recipe) -> dict[str, Family]:
-    """By name. The image families come first, and there is always one."""
-    selection = select_shifts(recipe)
-    kinds = {family.name: family for family in FAMILIES}
-    names = dict.fromkeys(shift.family for shift in selection.images + selection.questions if shift != UNSHIFTED)
-    families = {name: kinds[name](recipe, selection.names(name)) for name in names}
-    if selection.images == [UNSHIFTED]:
-        return {NONE: NoImageShift(recipe, [NONE])} | families
-    return families
+def shifts_to_make(recipe: Recipe, split: str | None = None) -> Selection:
+    """The chosen shifts, less those that `--from` supplies whole."""
+    chosen, reused = select_shifts(recipe, split), recipe.reused
+    images = [
+        shift
+        for shift in chosen.images
+        if shift.name not in reused.image_shifts or (shift.has_severity and recipe.severities_to_make(shift.name))
+    ]
+    questions = [shift for shift in chosen.questions if shift.name not in reused.question_shifts]
+    return Selection(images or [UNSHIFTED], questions or [UNSHIFTED])
+
+
+def chosen_families(recipe: Recipe, reused_too: bool = False) -> dict[str, Family]:
+    """By name. The first is that of a split with no image to make."""
+    chosen = select_shifts(recipe)
+    selection = chosen if reused_too else shifts_to_make(recipe)
+    families: dict[str, Family] = {NONE: NoImageShift(recipe, [NONE])}
+    for kind in FAMILIES:
+        if names := selection.names(kind.name):
+            # A rewriter's slots depend on each other, so it is told of them all.
+            families[kind.name] = kind(recipe, chosen.names(kind.name) if issubclass(kind, RewritingFamily) else names)
+    return dict(sorted(families.items(), key=lambda named: not isinstance(named[1], ImageFamily)))
 
 
 def photo_families(families: Mapping[str, Family], selection: Selection) -> list[str]:
@@ -72,7 +85,7 @@ def photo_families(families: Mapping[str, Family], selection: Selection) -> list
 
 
 def rewriting_families(recipe: Recipe, split: str | None = None) -> list[RewritingFamily]:
-    selection, families = select_shifts(recipe, split), chosen_families(recipe).values()
+    selection, families = shifts_to_make(recipe, split), chosen_families(recipe).values()
     return [family for family in families if isinstance(family, RewritingFamily) and selection.names(family.name)]
 
 

@@ -95,7 +95,7 @@ class Stacks(PixelFamily):
         for shift in photo.shifts:
             steps = self._steps(photo, shift)
             first = min(self._on_device(steps), default=None)
-            for severity in self.recipe.severity if self._stacks[shift].has_severity else self.recipe.severity[:1]:
+            for severity in self.recipe.severities_to_make(shift) if self._stacks[shift].has_severity else [1]:
                 pixels = None if first is None else self._through(photo.pixels, steps[:first], severity)
                 prepared.append(_Underway(shift, severity, steps[first:], pixels))
         return prepared

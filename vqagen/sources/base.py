@@ -115,6 +115,10 @@ class Source(ABC):
         self._require_fitting_metric(question for photo in photos.values() for question in photo.questions)
         return sorted(photos.values(), key=lambda photo: _id_order(photo.image_id)), skipped
 
+    def in_shards(self, split: str, photos: list[Photo], size: int) -> dict[str, list[Photo]]:
+        starts = range(0, len(photos), size)
+        return {f"{split}-{number:05d}": photos[start : start + size] for number, start in enumerate(starts)}
+
     def _require_fitting_metric(self, questions: Iterable[Question]) -> None:
         if self.scoring.metric == "pope":
             labels = (each.answer for each in questions if each.answer is not None and not each.choices)

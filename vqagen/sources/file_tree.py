@@ -69,6 +69,9 @@ class FileTree:
                 return found
         return None
 
+    def named(self, name: str) -> list[Location]:
+        return self._files.get(name, [])
+
     def matching(self, name: re.Pattern[str]) -> list[Location]:
         return sorted((file for each, files in self._files.items() if name.fullmatch(each) for file in files), key=str)
 

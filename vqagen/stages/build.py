@@ -12,6 +12,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from vqagen.checks.language import require_english
+from vqagen.checks.risk import DETAIL_FINGERPRINT
 from vqagen.checks.strength import wrapper_warnings
 from vqagen.core.errors import BuildStopped, InputError, first_line
 from vqagen.core.metrics import priors
@@ -21,11 +22,12 @@ from vqagen.core.settings import DEFAULT_LLM, Recipe, as_list
 from vqagen.dataset.folder import FORMAT_VERSION, Dataset
 from vqagen.dataset.lock import in_use, is_being_built
 from vqagen.dataset.manifest import Manifest, ShardEntry, read_as_first_release
+from vqagen.dataset.origin import open_origin
 from vqagen.dataset.placements import placement_files
 from vqagen.dataset.stored_rewrites import rewrites_files
 from vqagen.shifts.selection import chosen_families, select_shifts
 from vqagen.sources import open_source
-from vqagen.sources.base import Source
+from vqagen.sources.base import Source, SourceRequest
 from vqagen.sources.priors import ChangedPriors
 from vqagen.stages import output
 from vqagen.stages.earlier_parts import earlier_build, earlier_parts
@@ -37,9 +39,13 @@ from vqagen.stages.fingerprint import (
     changed_scoring,
     changed_source,
     refuse_other_build,
+    refuse_other_parts,
     source_digests,
 )
 from vqagen.stages.job import Job, code_version
+from vqagen.stages.origin_recipe import OriginRecipe, recipe_from
+from vqagen.stages.origin_records import made_from
+from vqagen.stages.origin_source import OriginSource
 from vqagen.stages.plan import make_plan
 from vqagen.stages.plan_files import saved_outline
 from vqagen.stages.requirements import Requirements, find_requirements, needs_english, uses_llm, with_llm_model
@@ -53,10 +59,12 @@ log = logging.getLogger("vqagen")
 
 
 def build(
-    source: str,
+    source: str | None = None,
     data: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] = "vqagen-out",
     *,
+    from_: str | os.PathLike[str] | None = None,
+    allow_incomplete: bool = False,
     split: Names | None = None,
     limit: int | None = None,
     recipe: str | os.PathLike[str] = "full",
@@ -77,7 +85,8 @@ def build(
     overwrite: bool = False,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Build a dataset in `out`, or resume it. The arguments are the flags of `vqagen build`; `settings` is `--set`.
+    """Build a dataset in `out`, or resume it. The arguments are the flags of `vqagen build`; `settings` is `--set`,
+    and `from_` is `--from`.
 
     Returns the manifest, or with `dry_run` the estimate. Raises InputError if the request must change, and
     BuildStopped if the same call can resume it.
@@ -99,18 +108,29 @@ def build(
         "output.shard_images": shard_images,
     }
     overrides = dict(settings or {}) | {key: value for key, value in flags.items() if value is not None}
-    resolved = load_recipe(os.fspath(recipe), overrides)
+    _check_choice(source, from_, allow_incomplete, limit, os.fspath(recipe))
+    origin = open_origin(from_) if from_ else None
+    extension = recipe_from(origin, overrides) if origin else None
+    resolved = extension.recipe if extension else load_recipe(os.fspath(recipe), overrides)
     chosen_families(resolved)  # Unknown shifts, and settings that do not suit them, are refused here.
     if llm_model and resolved.personas.backend == "local" and not resolved.guard.judge:
         raise InputError("--llm-model names an endpoint's model. Add --llm-url, or use --set personas.model=NAME.")
     try:
         dataset, place = Dataset(out), None if data is None else os.fspath(data)
-        resumed = None if overwrite else dataset.find_manifest()
-        as_first_release = resumed is not None and read_as_first_release(resumed)
-        opened = open_source(source, place, as_list(split), resolved.source, as_first_release=as_first_release)
-        if resolved.protocol == priors.PROTOCOL:
-            opened = ChangedPriors(opened, resolved.seed)
-        request = _Build(opened, dataset, resolved, limit, strict, overwrite)
+        opened: Source
+        if origin:
+            if origin.folder.url == dataset.url:
+                raise InputError("--from makes a new build, and leaves the old one as it is. Choose another --out.")
+            opened = OriginSource(origin, SourceRequest(place, as_list(split) or [], resolved.source), allow_incomplete)
+        else:
+            resumed = None if overwrite else dataset.find_manifest()
+            as_first_release = resumed is not None and read_as_first_release(resumed)
+            opened = open_source(
+                source or "", place, as_list(split), resolved.source, as_first_release=as_first_release
+            )
+            if resolved.protocol == priors.PROTOCOL:
+                opened = ChangedPriors(opened, resolved.seed)
+        request = _Build(opened, dataset, resolved, limit, strict, overwrite, extension)
         return dict(request.estimate() if dry_run else request.run(workers, scheduler, yes, progress))
     except (OSError, sqlite3.Error) as error:
         cause = first_line(error)
@@ -118,9 +138,25 @@ def build(
         raise BuildStopped(f"The disk is full ({cause}). Free some space." if is_full else f"{cause}.") from error
 
 
+def _check_choice(source: str | None, origin: object, allow_incomplete: bool, limit: int | None, recipe: str) -> None:
+    if bool(source) == bool(origin):
+        raise InputError("Give either --source, or --from a build or a release.")
+    if allow_incomplete and not origin:
+        raise InputError("--allow-incomplete is for --from. Any other build skips the photos that it cannot use.")
+    if origin and (limit or recipe != "full"):
+        raise InputError("--from keeps its origin's photos and recipe. Leave out --limit and --recipe, and use --set.")
+
+
 class _Build:
     def __init__(
-        self, source: Source, dataset: Dataset, recipe: Recipe, limit: int | None, strict: bool, overwrite: bool
+        self,
+        source: Source,
+        dataset: Dataset,
+        recipe: Recipe,
+        limit: int | None,
+        strict: bool,
+        overwrite: bool,
+        extension: OriginRecipe | None,
     ) -> None:
         for split in source.splits:
             select_shifts(recipe, split)
@@ -142,6 +178,9 @@ class _Build:
         build_id = stored["build_id"] if stored else uuid.uuid4().hex
         format_version = stored["format_version"] if stored else FORMAT_VERSION
         self._job = Job(build_id, dataset.url, recipe, {}, strict, code_version(), format_version)
+        self._added = extension.added if extension else []
+        if extension and isinstance(source, OriginSource):
+            self._job = self._job._replace(origin=source.origin.folder.url, keeps_rows=extension.keeps_rows)
 
     def _check_source(self) -> None:
         self._digests = source_digests(self._source)
@@ -189,6 +228,8 @@ class _Build:
         if self._stored:
             refuse_other_build(self._dataset, changed_request(self._stored, found.recipe, self._source, self._limit))
             refuse_other_build(self._dataset, changed_inputs(self._stored, found.recipe, found.digests))
+        if isinstance(self._source, OriginSource):
+            refuse_other_parts(self._source.origin, found.recipe, found.digests)
         return found
 
     def run(self, workers: int | None, scheduler: str | None, yes: bool, progress: bool) -> Manifest:
@@ -217,6 +258,7 @@ class _Build:
         requirements = self._find_requirements(llm_needed)
         job = self._job._replace(recipe=requirements.recipe, models=requirements.models)
         job = job._replace(follows_unrecorded_work=self._has_unrecorded_work())
+        job = job._replace(flags_lost_detail=DETAIL_FINGERPRINT in requirements.digests)
         if job.recipe.cluster.check_free_disk and dataset.is_local:
             self._check_free_disk(estimate["bytes"])
         if llm_needed and job.recipe.llm.url is None:
@@ -229,6 +271,11 @@ class _Build:
         manifest = output.new_manifest(job, self._source, self._limit, self._outline, digests)
         if stored:
             self._record_earlier_parts(stored, manifest)
+            if "audits" in stored:
+                manifest["audits"] = stored["audits"]
+        if isinstance(self._source, OriginSource):
+            versions = {"vqagen": manifest["vqagen_version"], **manifest["libraries"]}
+            manifest["made_from"] = made_from(self._source, self._added, versions)
         left = WorkLeft(self._shards, self._rewrites)
         run = Run(job, manifest, self._found, self._outline, self._plan, left, llm_needed)
         self._plan = None  # It may take a gigabyte, which is free again once the run has saved it.

@@ -14,7 +14,7 @@ from vqagen.core.codec import BadPhoto, Pixels, decode, encode
 from vqagen.core.records import Location, Shift
 from vqagen.core.settings import Recipe
 from vqagen.shifts.family import ImageFamily
-from vqagen.shifts.selection import chosen_families, rewriting_families, select_shifts, severities_of
+from vqagen.shifts.selection import chosen_families, rewriting_families, select_shifts, severities_of, shifts_to_make
 from vqagen.sources.base import Download
 from vqagen.sources.photos import read_photo
 from vqagen.stages.pairing import images_per_photo, rows_per_question
@@ -65,7 +65,7 @@ def _centre(pixels: Pixels) -> Pixels:
 
 def _measured_sizes(recipe: Recipe, sample: list[Location]) -> _Sizes:
     """From shifting a mosaic of the sample's centres."""
-    shifts, families = select_shifts(recipe).images, chosen_families(recipe)
+    shifts, families = select_shifts(recipe).images, chosen_families(recipe, reused_too=True)
     patches, areas = [], []
     for location in sample:
         with suppress(BadPhoto):
@@ -81,7 +81,8 @@ def _measured_sizes(recipe: Recipe, sample: list[Location]) -> _Sizes:
     def size(shift: Shift, severity: int | None) -> float:
         family = families[shift.family]
         assert isinstance(family, ImageFamily)
-        shifted = family.likeness(mosaic, shift.name, severity)
+        is_reused = shift.name in recipe.reused.image_shifts
+        shifted = mosaic if is_reused else family.likeness(mosaic, shift.name, severity)
         return mosaics_a_photo * len(encode(shifted, recipe.output.image_format, recipe.output.jpeg_quality))
 
     sizes = {shift.name: sum(size(shift, level) for level in severities_of(shift, recipe.severity)) for shift in shifts}
@@ -111,7 +112,7 @@ def estimate_build(recipe: Recipe, shards: list[ShardPlan], sample: list[Locatio
 def estimate_llm(recipe: Recipe, batches: list[tuple[str, TextBatch]]) -> LLMEstimate:
     """For first attempts, with nothing cached. Each batch comes with the name of its family."""
     families = {family.name: family for family in rewriting_families(recipe)}
-    selections = {split: select_shifts(recipe, split) for split in {s for _, batch in batches for s in batch.splits}}
+    selections = {split: shifts_to_make(recipe, split) for split in {s for _, batch in batches for s in batch.splits}}
     requests = input_tokens = output_tokens = 0
     for family, batch in batches:
         shifts = list(dict.fromkeys(name for split in batch.splits for name in selections[split].names(family)))

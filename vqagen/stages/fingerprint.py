@@ -6,6 +6,7 @@ from vqagen.core import same_run
 from vqagen.core.settings import Recipe, decisive_settings
 from vqagen.dataset.folder import Dataset, split_of
 from vqagen.dataset.manifest import ChosenShifts, Manifest, Receipt, scoring_of
+from vqagen.dataset.origin import Origin
 from vqagen.shifts.selection import select_shifts
 from vqagen.sources.base import Source
 from vqagen.sources.photos import photo_digests
@@ -73,3 +74,11 @@ def changed_photos(receipts: dict[str, Receipt], source: Source) -> Iterator[str
 
 def refuse_other_build(dataset: Dataset, changes: Iterable[str]) -> None:
     same_run.refuse_to_resume(f"{dataset.url} holds a different build", changes)
+
+
+def refuse_other_parts(origin: Origin, recipe: Recipe, digests: dict[str, str]) -> None:
+    """A style's picture, a model and the like must be those that made the origin. Risks are flagged anew."""
+    parts = {name: digest for name, digest in digests.items() if not name.startswith("the risk rules")}
+    advice = "Give what it was made with, or build anew, without --from."
+    changes = changed_inputs(origin.manifest, recipe, parts)
+    same_run.refuse_changes(f"{origin.name} was made with other files or models", changes, advice)

@@ -15,7 +15,7 @@ from vqagen.core.storage import file_system
 from vqagen.dataset.folder import WORK, Dataset
 from vqagen.models.hub import ModelRef
 from vqagen.shifts.family import Family
-from vqagen.shifts.selection import Selection, chosen_families, select_shifts
+from vqagen.shifts.selection import Selection, chosen_families, shifts_to_make
 
 T = TypeVar("T")
 
@@ -29,6 +29,11 @@ class Job(NamedTuple):
     code_version: str
     format_version: int
     follows_unrecorded_work: bool = False
+    flags_lost_detail: bool = True
+    origin: str | None = None
+    """The URL of the build or release that it is made from."""
+    keeps_rows: bool = False
+    """Whether it has just the origin's rows, so that nothing is paired anew."""
 
     def work(self, name: str) -> str:
         """Work files are filed by build, so that a task left over from an overwritten one can do no harm."""
@@ -65,7 +70,8 @@ def family_of(job: Job, name: str) -> Any:
 
 
 def selection_of(job: Job, split: str) -> Selection:
-    return once_per_worker(job, f"shifts of {split}", lambda: select_shifts(job.recipe, split))
+    """The shifts that are to be made."""
+    return once_per_worker(job, f"shifts of {split}", lambda: shifts_to_make(job.recipe, split))
 
 
 def check_version(job: Job) -> None:

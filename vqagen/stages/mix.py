@@ -4,15 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from vqagen.core.codec import BadPhoto
-from vqagen.core.records import Photo, Skipped
+from vqagen.core.records import NONE, Photo, Skipped
 from vqagen.dataset.folder import Dataset, receipt_file, rewrites_file, shard_file
 from vqagen.dataset.manifest import PhotoDigest, ShardMaking, skipped_item
+from vqagen.dataset.origin import Origin, open_origin
 from vqagen.dataset.schema import Row, schema_of
 from vqagen.dataset.shard_files import write_rows
 from vqagen.dataset.stored_rewrites import read_accepted
-from vqagen.shifts.selection import photo_families
+from vqagen.shifts.selection import chosen_families, photo_families
 from vqagen.stages.bundles import Bundle, bundle_file, bundle_folder, read_bundles
-from vqagen.stages.job import Job, families_of, output_of, selection_of
+from vqagen.stages.job import Job, families_of, once_per_worker, output_of, selection_of
+from vqagen.stages.origin_rows import OriginRows
 from vqagen.stages.plan import ShardPlan
 from vqagen.stages.plan_files import read_photos, shard_plan_file
 from vqagen.stages.row_maker import Rewrites, RowMaker
@@ -33,11 +35,13 @@ def mix_shard(job: Job, shard: ShardPlan) -> None:
 
 def _write_shard(dataset: Dataset, job: Job, shard: ShardPlan) -> None:
     photos = read_photos(dataset, job, shard.name)
-    families, selection = families_of(job), selection_of(job, shard.split)
-    bundled = photo_families(families, selection)
-    rewritten = [name for name in families if name not in bundled and selection.names(name)]
+    to_make = selection_of(job, shard.split)
+    bundled = photo_families(families_of(job), to_make)
+    rewritten = [name for name in families_of(job) if name not in (*bundled, NONE) and to_make.names(name)]
+    families = once_per_worker(job, "every family", lambda: chosen_families(job.recipe, reused_too=True))
     making = _nothing_yet()
-    maker = RowMaker(job.recipe, selection, families, _rewrites(dataset, shard, rewritten, photos), making)
+    maker = RowMaker(job, shard.split, families, _rewrites(dataset, shard, rewritten, photos), making)
+    origin = OriginRows(_origin_of(job), shard.name, families, making) if job.origin else None
 
     def rows() -> Iterator[Row]:
         for position, photo in enumerate(photos):
@@ -47,6 +51,12 @@ def _write_shard(dataset: Dataset, job: Job, shard: ShardPlan) -> None:
                 making["skipped"].append(skipped_item(Skipped(shard.split, photo.image_id, None, str(problem))))
                 continue
             _note(making, photo, bundle)
+            if origin:
+                earlier = origin.of(photo)
+                bundle = origin.with_reused(bundle, earlier)
+                if job.keeps_rows:
+                    yield from origin.as_they_were(bundle, earlier)
+                    continue
             for question in photo.questions:
                 yield from maker.rows(photo, question, bundle)
 
@@ -56,6 +66,10 @@ def _write_shard(dataset: Dataset, job: Job, shard: ShardPlan) -> None:
             raise FileNotFoundError(f"the plan of {shard.name} is gone")
         # The receipt goes first, so that a shard in data/ is always a finished one.
         dataset.write_json(receipt_file(shard.name), receipt)
+
+
+def _origin_of(job: Job) -> Origin:
+    return once_per_worker(job, f"origin {job.origin}", lambda: open_origin(job.origin or ""))
 
 
 def _rewrites(dataset: Dataset, shard: ShardPlan, families: list[str], photos: list[Photo]) -> Rewrites:

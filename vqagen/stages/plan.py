@@ -151,9 +151,8 @@ def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
         photos = _studied(photos, [family for family in families if selection.names(family.name)])
         questions[split] = [question for photo in photos for question in photo.questions]
         skipped += unusable
-        for number, start in enumerate(range(0, len(photos), recipe.output.shard_images)):
-            name = f"{split}-{number:05d}"
-            members = photos_by_shard[name] = photos[start : start + recipe.output.shard_images]
+        for name, members in source.in_shards(split, photos, recipe.output.shard_images).items():
+            photos_by_shard[name] = members
             texts = [question.text for photo in members for question in photo.questions]
             needed = sorted({batch_for(text, split) for text in texts if can_be_rewritten(text)}) if rewritten else []
             rows = round(len(texts) * rows_per_question(selection, recipe.severity))
@@ -170,6 +169,8 @@ def make_plan(source: Source, recipe: Recipe, limit: int | None) -> Plan:
         skipped=skipped,
         sample_photos=list(islice(present, 0, None, math.ceil(len(present) / _SAMPLE_PHOTOS))),
         photos_digest=photos_digest(source),
-        priors=prior_figures(questions, source.scoring) if recipe.protocol == PROTOCOL else None,
+        priors=prior_figures(questions, source.scoring)
+        if recipe.protocol == PROTOCOL and len(questions) == 3
+        else None,
     )
     return Plan(outline, photos_by_shard, batches)

@@ -4,8 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from vqagen.checks.guard_models import GUARD_FINGERPRINT, GUARD_MODELS, guard_digest
-from vqagen.checks.risk import RiskRules
-from vqagen.core.hashing import digest
+from vqagen.checks.risk import DETAIL_FINGERPRINT, RiskRules, detail_rules, rules_digest
 from vqagen.core.settings import Recipe
 from vqagen.dataset.manifest import Manifest
 from vqagen.models.hub import ModelRef, find_model
@@ -43,7 +42,10 @@ def find_requirements(recipe: Recipe, stored: Manifest | None, llm_needed: bool,
                 needs.models[model.role] = find_model(model.base)
         needs.digests[GUARD_FINGERPRINT] = guard_digest()
     rules = RiskRules(recipe, all_shifts(recipe).images, select_shifts(recipe).images).rules
-    needs.digests["the risk rules"] = digest([rule.model_dump(mode="json") for rule in rules])
+    needs.digests["the risk rules"] = rules_digest(rules)
+    # A build that was begun without these ends without them, so that its shards agree.
+    if stored is None or DETAIL_FINGERPRINT in stored["fingerprint"]:
+        needs.digests[DETAIL_FINGERPRINT] = rules_digest(detail_rules())
     if uses_llm(recipe) and llm_needed:
         from vqagen.models.llm.endpoint import check_endpoint
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from vqagen.checks.judge import Judge
 from vqagen.dataset.folder import REWRITES, Dataset, rewrites_file
 from vqagen.shifts.family import RewritingFamily
-from vqagen.shifts.selection import rewriting_families, select_shifts
+from vqagen.shifts.selection import rewriting_families, shifts_to_make
 from vqagen.stages.cluster import Cluster
 from vqagen.stages.job import Job
 from vqagen.stages.plan import ShardPlan
@@ -43,7 +43,7 @@ class Rewriting:
     def __init__(self, job: Job, splits: list[str], cluster: Cluster, chat: "Chat | None") -> None:
         self._job, self._cluster, self._chat = job, cluster, chat
         self._dataset = Dataset(job.out)
-        self._selections = {split: select_shifts(job.recipe, split) for split in splits}
+        self._selections = {split: shifts_to_make(job.recipe, split) for split in splits}
         self._families = {family.name: family for family in rewriting_families(job.recipe)}
 
     async def check_endpoint(self) -> None:

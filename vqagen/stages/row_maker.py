@@ -7,13 +7,13 @@ from vqagen.checks.leaks import favours_an_option
 from vqagen.checks.order import text_fault
 from vqagen.checks.risk import RiskRules
 from vqagen.core.records import NONE, UNSHIFTED, Photo, Question, Rewrite, Shift
-from vqagen.core.settings import Recipe
 from vqagen.core.text import can_be_rewritten, wording
 from vqagen.dataset.manifest import ShardMaking, as_reject
 from vqagen.dataset.schema import MADE_FROM_KEY, NEGATED_KEY, NOT_REWRITTEN_KEY, PIVOT_KEY, REMOVED_KEY, Row, dotless
 from vqagen.shifts.family import Family, QuestionFamily, QuestionVariant, RewritingFamily
-from vqagen.shifts.selection import Selection, all_shifts, severities_of
+from vqagen.shifts.selection import Selection, all_shifts, select_shifts, severities_of
 from vqagen.stages.bundles import Bundle, StoredImage
+from vqagen.stages.job import Job
 from vqagen.stages.pairing import ShiftPair, pair_shifts, parted
 
 Rewrites = dict[tuple[str, str], Rewrite]
@@ -24,17 +24,13 @@ _Images = dict[str, list[StoredImage]]
 
 class RowMaker:
     def __init__(
-        self,
-        recipe: Recipe,
-        selection: Selection,
-        families: Mapping[str, Family],
-        rewrites: Rewrites,
-        receipt: ShardMaking,
+        self, job: Job, split: str, families: Mapping[str, Family], rewrites: Rewrites, receipt: ShardMaking
     ) -> None:
         """What is left out is counted in `receipt`."""
-        self._recipe, self._selection, self._families = recipe, selection, families
+        self._recipe, self._selection, self._families = job.recipe, select_shifts(job.recipe, split), families
         self._rewrites, self._receipt = rewrites, receipt
-        self._risks = RiskRules(recipe, all_shifts(recipe).images, selection.images)
+        known = all_shifts(job.recipe).images
+        self._risks = RiskRules(job.recipe, known, self._selection.images, job.flags_lost_detail)
 
     def rows(self, photo: Photo, question: Question, bundle: Bundle) -> list[Row]:
         assert bundle.source_image is not None
@@ -109,7 +105,9 @@ class RowMaker:
         made = {variant.shift: variant for variant in bundle.questions if variant.question_id == question.question_id}
         accepted: dict[str, QuestionVariant] = {}
         forms = set()
-        for shift in self._applicable(self._selection.questions, question):
+        reused = self._recipe.reused.question_shifts
+        # Of two that read alike, the one that was there first stays.
+        for shift in sorted(self._applicable(self._selection.questions, question), key=lambda s: s.name not in reused):
             self._receipt["slots"][shift.name] += 1
             variant, fault = self._checked_variant(question, shift, made)
             if variant is None:
@@ -131,6 +129,8 @@ class RowMaker:
         self, question: Question, shift: Shift, made: dict[str, QuestionVariant]
     ) -> tuple[QuestionVariant | None, str | None]:
         """The question's variant for this shift, if it has one, and why that is rejected, if it is."""
+        if shift.name in self._recipe.reused.question_shifts:
+            return made.get(shift.name), None
         family = self._families[shift.family]
         if isinstance(family, QuestionFamily) and shift.name in made:
             return made[shift.name], family.fault(question, made[shift.name])

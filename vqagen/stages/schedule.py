@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vqagen.core.errors import BuildStopped
 from vqagen.core.progress import Progress
 from vqagen.shifts.family import Family, PhotoFamily
-from vqagen.shifts.selection import chosen_families, photo_families, select_shifts
+from vqagen.shifts.selection import chosen_families, photo_families, shifts_to_make
 from vqagen.stages.cluster import MIXING, Cluster, WorkerDied
 from vqagen.stages.job import Job
 from vqagen.stages.mix import mix_shard
@@ -42,7 +42,7 @@ class Schedule:
         self._cluster, self._rewriting, self._progress = cluster, rewriting, progress
         self._families = chosen_families(job.recipe)
         self._photo_families = {
-            split: photo_families(self._families, select_shifts(job.recipe, split))
+            split: photo_families(self._families, shifts_to_make(job.recipe, split))
             for split in {shard.split for shard in left.shards}
         }
         self._photos = sum(shard.photos for shard in left.shards)

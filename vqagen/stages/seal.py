@@ -25,6 +25,7 @@ from vqagen.dataset.placements import read_placements
 from vqagen.dataset.stored_rewrites import read_outcomes, rewrites_files
 from vqagen.dataset.strength import measure_strength
 from vqagen.stages.job import Job
+from vqagen.stages.origin_records import inherit_exclusions, inherit_figures
 from vqagen.stages.output import clear_work
 from vqagen.stages.plan import Outline
 
@@ -51,6 +52,9 @@ def seal(dataset: Dataset, job: Job, begun: Manifest, outline: Outline, llm: LLM
     if outline.priors:
         manifest["priors"] = outline.priors
     manifest["shards"] = {shard: shard_entry(receipt) for shard, receipt in receipts.items()}
+    if job.origin:
+        inherit_figures(dataset, job, manifest, receipts.values())
+        inherit_exclusions(dataset, job, manifest)
     if dataset.exists(EXCLUSIONS):
         manifest = apply_exclusions(dataset, manifest, read_exclusions(dataset))
     else:

@@ -35,7 +35,7 @@ def export(
 ) -> dict[str, int]:
     """Returns the rows written in each split. The folder appears only once it is whole."""
     if format_name not in FORMATS:
-        raise unknown("format", format_name, FORMATS)
+        raise unknown("format", format_name, [*FORMATS, "release"])
     built = Built(out, split, allow_incomplete, may_be_empty=True)
     wanted.check(built.manifest)
     if circular and format_name not in _CAN_BE_CIRCULAR:

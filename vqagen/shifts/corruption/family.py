@@ -14,6 +14,7 @@ _HELD_BACK = ("glass_blur", "jpeg_compression", "impulse_noise", "frost", "elast
 
 class Corruptions(PixelFamily):
     name = "corruption"
+    sections = ("corruption",)
     progress_name = "images"
 
     @classmethod

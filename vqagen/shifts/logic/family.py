@@ -29,6 +29,7 @@ _Outcome = _Composition | str
 
 class Logic(QuestionFamily):
     name = "logic"
+    sections = ("labels",)
     progress_name = "logic"
     gives_way = True
 

@@ -45,6 +45,7 @@ class _Written(NamedTuple):
 
 class Personas(RewritingFamily):
     name = "persona"
+    sections = (*RewritingFamily.sections, "personas", "llm")
 
     def __init__(self, recipe: Recipe, chosen: list[str]) -> None:
         super().__init__(recipe, chosen)

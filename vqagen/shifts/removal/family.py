@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 class Removals(ImageFamily):
     name = "removal"
+    sections = ("labels",)
     gives_way = True
 
     def __init__(self, recipe: Recipe, chosen: list[str]) -> None:

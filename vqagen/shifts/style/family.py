@@ -24,6 +24,7 @@ class _ToStylize(NamedTuple):
 
 class Styles(PixelFamily):
     name = "style"
+    sections = ("style",)
     uses_device = True
 
     @classmethod

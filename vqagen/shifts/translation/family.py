@@ -26,6 +26,7 @@ class _ToTranslate(NamedTuple):
 
 class Translations(RewritingFamily):
     name = "translation"
+    sections = (*RewritingFamily.sections, "translation")
     uses_device = True
     texts_per_cpu_task = 24
 

@@ -1,0 +1,1 @@
+"""`vqagen audit`: asking people or a model whether rows' labels still hold."""
