@@ -174,7 +174,7 @@ def test_a_kill_at_any_write_loses_nothing(built, tmp_path, monkeypatch, then):
 
 def test_a_remade_shard_keeps_its_exclusions(build, out):
     build()
-    excluding(out, "1000-00")
+    excluding(out, "1000-00s3")
     rows, shard = rows_of(out), out / "records/excluded/train-00000.parquet"
     shard.write_bytes(shard.read_bytes()[::-1])
     assert verify(str(out))["damaged"] == ["train-00000"]

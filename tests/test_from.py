@@ -31,7 +31,7 @@ def origin(build, out, llm):
 
 @pytest.fixture
 def release(origin, tmp_path):
-    excluding(origin, "1000-00", {"image_id": "2"})
+    excluding(origin, "1000-00s3", {"image_id": "2"})
     export_release(str(origin), tmp_path / "release")
     return tmp_path / "release"
 
@@ -65,7 +65,7 @@ def test_a_release_is_made_again_from_the_photos_alone(release, origin, data, re
     assert all(manifest[key] == before[key] for key in ("shards", "counts", "acceptance", "excluded", "shifts"))
     assert "All 10 of its images came out the same" in (new / "README.md").read_text()
     assert not cli("score", new, tmp_path / "p.jsonl").err
-    assert excluding(new, {"image_id": "2"}, "1000-00", undo=True).rows == 20
+    assert excluding(new, {"image_id": "2"}, "1000-00s3", undo=True).rows == 20
     # What was put back stays, when a shard is made again.
     (new / "data/train-00000.parquet").unlink()
     assert "excluded" not in remake(release, data=tmp_path / "photos.zip")
@@ -203,3 +203,14 @@ def test_photos_inside_a_source_are_found(scheduler, tmp_path, remake):
     export_release(str(tmp_path / "out"), tmp_path / "release")
     remake(tmp_path / "release", data=None)
     assert rows_of(tmp_path / "new") == rows_of(tmp_path / "out")
+
+
+def test_a_build_of_the_first_release_can_be_released_and_extended(remake, tmp_path):
+    old, source = RELEASED / "v1/dataset", RELEASED / "v1/source"
+    export_release(str(old), tmp_path / "release")
+    remake(tmp_path / "release", data=source)
+    texts = [[row | {"image": None} for row in vqagen.load(each)] for each in (old, tmp_path / "new")]
+    assert texts[0] == texts[1]
+    assert (
+        "spatter" in remake(old, data=source, image_shifts="spatter", out=tmp_path / "more")["counts"]["image_shifts"]
+    )

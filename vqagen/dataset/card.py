@@ -1,6 +1,7 @@
 """The dataset card, which is also what tells `datasets` the files of each split."""
 
 import re
+from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 from rich.filesize import decimal
@@ -14,6 +15,8 @@ from vqagen.dataset.made_from import origin_lines
 from vqagen.dataset.manifest import Manifest
 from vqagen.dataset.placements import in_words, mixing_warnings
 from vqagen.shifts.translation.pivots import routes
+
+_NOT_IN_THE_FIRST_RELEASE: dict[str, Any] = {"strength": {"shifts": {}, "families": {}}, "devices": {}}
 
 
 def publish_manifest(dataset: Dataset, manifest: Manifest) -> None:
@@ -48,6 +51,12 @@ def render_card(manifest: Manifest, is_release: bool = False) -> str:
     translation = TranslationSettings.model_construct(**manifest["recipe"]["translation"])
     contents = digest(manifest.get("shards"))[:16]
     return (
-        template.render(manifest, files=files, is_release=is_release, contents=contents, routes=routes(translation))
+        template.render(
+            _NOT_IN_THE_FIRST_RELEASE | manifest,
+            files=files,
+            is_release=is_release,
+            contents=contents,
+            routes=routes(translation),
+        )
         + "\n"
     )

@@ -81,7 +81,8 @@ def chosen_families(recipe: Recipe, reused_too: bool = False) -> dict[str, Famil
 
 def photo_families(families: Mapping[str, Family], selection: Selection) -> list[str]:
     """Those that work on each photo of a split. The first also keeps the source image."""
-    return [name for name, family in families.items() if isinstance(family, PhotoFamily) and selection.names(name)]
+    names = {shift.family for shift in selection.images} | {shift.family for shift in selection.questions} - {NONE}
+    return [name for name, family in families.items() if isinstance(family, PhotoFamily) and name in names]
 
 
 def rewriting_families(recipe: Recipe, split: str | None = None) -> list[RewritingFamily]:
