@@ -3,7 +3,7 @@ import pytest
 from vqagen.checks.risk import RiskRules
 from vqagen.core.recipe import load_recipe
 from vqagen.core.records import UNSHIFTED, Question, Shift
-from vqagen.shifts.selection import all_shifts
+from vqagen.shifts.selection import all_shifts, select_shifts
 
 
 def risk(question, shift, severity=3, **settings):
@@ -60,3 +60,22 @@ def test_options_can_make_a_question_sensitive():
     rules = RiskRules(recipe, all_shifts(recipe).images)
     about = rules.about(Question("1", "Which is true?", choices=["It is foggy", "It is not"]))
     assert rules.risk(about, Shift("fog", "corruption"), 3) == "weather"
+
+
+@pytest.mark.parametrize(
+    ("question", "shift", "severity", "risk"),
+    [
+        ("Is she wearing a ring?", "zoom_blur", 2, "small_object"),
+        ("Is she wearing a ring?", "glass_blur", 2, None),
+        ("What is in the background?", "watercolor", None, "small_object"),
+        ("What is in the background?", "brightness", 5, None),
+        ("Is the train moving?", "motion_blur", 3, "motion"),
+        ("What animal is this?", "zoom_blur", 3, None),
+        ("What animal is this?", "zoom_blur", 5, "obscured"),
+    ],
+)
+def test_fine_detail_is_flagged_unless_the_build_began_without_that(question, shift, severity, risk):
+    [chosen] = select_shifts(Recipe(image_shifts=shift)).images
+    today, earlier = (RiskRules(Recipe(), [], of_detail=each) for each in (True, False))
+    assert today.risk(today.about(Question("1", question)), chosen, severity) == risk
+    assert earlier.risk(earlier.about(Question("1", question)), chosen, severity) is None

@@ -106,7 +106,7 @@ def _request(place: str, record: Any, manifest: Manifest, needs_reason: bool) ->
     named = next((kind for kind, column in _COLUMN_OF.items() if record.get(column) is not None), None)
     if named is None or type(given := record[_COLUMN_OF[named]]) not in (str, int):
         raise _BadRequest("it has no id")
-    kind = record.get("kind") or (None if named == "row" else named)
+    kind: Any = str(record.get("kind") or "").strip().lower() or (None if named == "row" else named)
     if kind not in (None, *KINDS):
         raise _BadRequest(unknown("kind", str(kind), KINDS))
     reason = record.get("reason")
