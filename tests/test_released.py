@@ -181,3 +181,14 @@ def test_version_2_unfinished_build(v2, scheduler, llm, cli):
     assert len(finished) == 1 and finished.items() <= shard_times(out).items()
     assert "Is it red?" not in llm.questions and manifest["format_version"] == 2
     assert cli("verify", out).out == "ok: 2 shards, 6 rows\n"
+
+
+def test_a_release_is_made_again_with_its_exclusion(tmp_path, scheduler):
+    v2 = Path(__file__).parent / "released/v2"
+    options = {"data": v2 / "source", "out": tmp_path / "out", "scheduler": scheduler, "progress": False}
+    manifest = vqagen.build(from_=v2 / "release", **options)
+    released, remade = rows_of(v2 / "release"), rows_of(tmp_path / "out")
+    assert manifest["excluded"] == {"rows": 1, "reasons": {"an example": 1}}
+    assert [(row["id"], row["question"], row["answer"]) for row in remade] == [
+        (row["id"], row["question"], row["answer"]) for row in released
+    ]

@@ -3,6 +3,7 @@ import pytest
 from vqagen.checks.risk import RiskRules
 from vqagen.core.recipe import load_recipe
 from vqagen.core.records import UNSHIFTED, Question, Shift
+from vqagen.core.settings import Recipe
 from vqagen.shifts.selection import all_shifts, select_shifts
 
 

@@ -122,6 +122,7 @@ class RiskRules:
 
     def _holds(self, rule: Rule, shift: Shift, severity: int | None) -> bool:
         harmless_style = shift.family == "style" and rule.only_with_color_transfer and self._keeps_colors
-        too_mild = shift.has_severity and severity is not None and severity < rule.min_severity
+        # In a stack, a style has a severity beside it that is not its own.
+        too_mild = shift.family != "style" and severity is not None and severity < rule.min_severity
         names = {shift.name, shift.family, self._treated_as.get(shift.name)}
         return not names.isdisjoint(rule.shifts) and not (harmless_style or too_mild)
