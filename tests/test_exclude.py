@@ -33,7 +33,11 @@ def excluding(out, *entries, **options):
 
 def files_of(out):
     kept = [path for path in out.rglob("*") if path.is_file() and ".work" not in path.parts]
-    return {path.relative_to(out): path.read_bytes() for path in kept if path.name != "exclusions.jsonl"}
+    return {
+        path.relative_to(out): path.read_bytes()
+        for path in kept
+        if path.name not in ("exclusions.jsonl", "undone.jsonl")
+    }
 
 
 @pytest.mark.parametrize(
@@ -181,6 +185,7 @@ def test_a_remade_shard_keeps_its_exclusions(build, out):
     assert build()["excluded"] == {"rows": 1, "reasons": {"bad": 1}}
     assert rows_of(out) == rows and verify(str(out))["ok"]
     assert "excluded" not in build(overwrite=True) and not (out / "exclusions.jsonl").exists()
+    assert lines_of(out / "records/undone.jsonl")[0]["reason"] == "bad"
 
 
 def test_damage_is_not_given_a_good_checksum(copy):

@@ -14,6 +14,7 @@ from tests.test_own_shifts import CODE
 from tests.test_removal import build_scenes, write_scenes
 from vqagen import InputError
 from vqagen.dataset.built import Built
+from vqagen.dataset.exclude import exclude
 from vqagen.dataset.exports.release import export_release
 from vqagen.dataset.inspection import verify
 
@@ -155,6 +156,50 @@ def test_an_excluded_rows_image_and_rewrite_stay_out_of_new_pairings(origin, rem
     remake(origin, image_shifts="snow,frost")
     own = [row for row in rows_of(tmp_path / "new") if row["question_id"] == bad["question_id"]]
     assert own and all(row["question"] != bad["question"] and row["image"] != bad["image"] for row in own)
+    # Its id is now another row's, so the list goes by what it describes.
+    new, rows = tmp_path / "new", rows_of(tmp_path / "new")
+    assert excluding(new, bad["id"], undo=True).excluded_rows == 0
+    exclude(str(new), new / "records/undone.jsonl")
+    assert rows_of(new) == rows
+
+
+def test_an_excluded_photo_is_not_needed_and_the_other_rows_keep_their_numbers(
+    release, origin, data, remake, tmp_path, cli
+):
+    cli("predict", origin, "--model=tests.test_exclude:answer_no", f"--out={tmp_path}/p.jsonl")
+    excluding(origin, {"image_id": "1"})
+    excluding(origin, {"image_id": "2"}, undo=True)
+    export_release(str(origin), tmp_path / "later")
+    photo_path(data, "train", 1).unlink()
+    new = tmp_path / "new"
+    assert remake(tmp_path / "later", strict=True) == remake(tmp_path / "later")
+    assert (
+        rows_of(new) == rows_of(origin) and verify(str(new))["ok"] and Built(new).signature == Built(origin).signature
+    )
+    places = [
+        each.places("train-00000", "joint", each.rows("train-00000", "joint")) for each in (Built(new), Built(origin))
+    ]
+    assert places[0].tolist() == places[1].tolist() == [4, 5, 6, 7]
+    cli("score", new, tmp_path / "p.jsonl", "--only-answered")
+    with pytest.raises(InputError, match="made without photo 1"):
+        exclude(str(new), new / "exclusions.jsonl", undo=True)
+
+
+def test_a_corrected_release_is_not_taken_for_the_same(release, origin, remake, tmp_path):
+    remake(release)
+    excluding(origin, {"question_id": "3000"})
+    export_release(str(origin), tmp_path / "corrected")
+    with pytest.raises(InputError, match=r"exclusions of corrected have changed"):
+        remake(tmp_path / "corrected")
+    exclude(str(tmp_path / "new"), tmp_path / "corrected/exclusions.jsonl")
+    assert remake(tmp_path / "corrected")["counts"] == Built(origin).manifest["counts"]
+
+
+def test_a_build_that_dropped_rows_is_made_again_but_not_extended(build, out, remake):
+    dropped = build(settings={"risk.action": "drop"})["counts"]
+    assert dropped["dropped_for_risk"] and remake(out)["counts"] == dropped
+    with pytest.raises(InputError, match="not extended"):
+        remake(out, severity=1, overwrite=True)
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,11 @@ def test_filters(built):
     chosen = vqagen.load(built, image_shifts="fog,style", question_shifts=["persona"], severity=5, answer_risk=False)
     expected = [r for r in rows if (r["image_shift"], r["severity"], r["answer_risk"]) == ("fog", 5, None)]
     assert ids(chosen) == ids(expected) and len(chosen) == len(expected) == 16
-    assert {sample["answer_risk"] for sample in vqagen.load(built, answer_risk=True)} == {"weather", "small_object", "obscured"}
+    assert {sample["answer_risk"] for sample in vqagen.load(built, answer_risk=True)} == {
+        "weather",
+        "small_object",
+        "obscured",
+    }
     with pytest.raises(InputError, match="Did you mean 'fog'"):
         vqagen.load(built, image_shifts="fogg")
 

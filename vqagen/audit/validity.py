@@ -1,5 +1,6 @@
 """From verdicts to each shift's validity, and into the dataset's records."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from vqagen.dataset.manifest import Audit, AuditedShift, Validity, signature_of
 # A judge whose share of yes differs by less between right labels and wrong ones can hardly tell them apart.
 _LEAST_DISCERNMENT = 50
 _MOST_WITHOUT_VERDICT = 0.1
+log = logging.getLogger("vqagen")
 
 
 class Judged(NamedTuple):
@@ -29,6 +31,8 @@ class Judged(NamedTuple):
     splits: list[str]
     items: list[Item]
     verdicts: Sequence[bool | None]
+    identity: str
+    """The model, or the page. Its audit of the same rows takes the place of an earlier one."""
     agreement: float | None = None
     """Krippendorff's alpha, among several people."""
 
@@ -72,7 +76,7 @@ def summarise(judged: Judged, excluded_rows: int) -> Audit:
         by_risk={name: _validity(by_risk[name]) for name in sorted(by_risk)},
         agreement=judged.agreement,
         warnings=list(_warnings(control, wrong_labels, list(judged.verdicts))),
-        verdicts=f"{AUDITS}/{digest(judged.judge, sorted(map(str, judged.items)))[:16]}.jsonl",
+        verdicts=f"{AUDITS}/{digest(judged.identity, sorted(map(str, judged.items)))[:16]}.jsonl",
     )
 
 
@@ -90,7 +94,7 @@ def _warnings(control: Validity, wrong_labels: Validity, verdicts: list[bool | N
 
 
 def record(corpus: Built, judged: Judged) -> Audit:
-    """Beside any others, in the manifest and the card. The same judge's audit of the same rows is replaced."""
+    """Beside any others, in the manifest and the card."""
     audit = summarise(judged, corpus.manifest["excluded"]["rows"] if "excluded" in corpus.manifest else 0)
     pairs = zip(judged.items, judged.verdicts, strict=True)
     with locked(corpus.dataset):
@@ -99,6 +103,8 @@ def record(corpus: Built, judged: Judged) -> Audit:
             raise InputError(f"{dataset.url} was built again during the audit. Run it again.")
         dataset.write(audit["verdicts"], json_lines(item._asdict() | {"valid": verdict} for item, verdict in pairs))
         others = [each for each in manifest.get("audits", []) if each["verdicts"] != audit["verdicts"]]
+        for replaced in (each for each in manifest.get("audits", []) if each not in others):
+            log.warning("This replaces the audit of the same rows by %s.", replaced["judge"])
         publish_manifest(dataset, {**manifest, "audits": [*others, audit]})
     return audit
 

@@ -68,7 +68,7 @@ def audit(
             verdicts = model_verdicts(corpus, drawn, opened, batch_size)
         # The card is for others, who have no use for the builder's folders.
         name = os.path.basename(model.rstrip("/")) if ".py:" in model or os.path.isdir(model) else model
-        judged = Judged(f"the model {name}", seed, count, corpus.splits, [each.item for each in drawn], verdicts)
+        judged = Judged(f"the model {name}", seed, count, corpus.splits, [each.item for each in drawn], verdicts, name)
     found = record(corpus, judged._replace(judge=judge or judged.judge))
     print(json.dumps(found, indent=1) if as_json else render([audit_table(found)], table_format).rstrip("\n"))
     for warning in found["warnings"]:
@@ -97,4 +97,6 @@ def _by_people(corpus: "Built", key_file: Path, files: list[Path]) -> "Judged":
     votes = votes_in(key, files)
     judge = f"{len(votes)} raters" if len(votes) > 1 else "1 rater"
     verdicts = (votes.mean(axis=0) > 0.5).tolist()
-    return Judged(judge, key["seed"], key["per_shift"], key["splits"], items, verdicts, krippendorff_alpha(votes))
+    return Judged(
+        judge, key["seed"], key["per_shift"], key["splits"], items, verdicts, key["survey"], krippendorff_alpha(votes)
+    )

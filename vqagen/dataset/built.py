@@ -29,7 +29,7 @@ class Built(Corpus):
         if split is not None and split not in self.manifest["splits"]:
             raise unknown("split", split, self.manifest["splits"])
         if self.manifest.get("excluding"):
-            raise InputError(f"Rows of {out} are being excluded. If that was stopped, run: vqagen exclude {out}")
+            raise InputError(f"Rows of {out} are being excluded. If that was stopped, run the same command again.")
         self._url = dataset.url
         self.name = os.path.basename(dataset.root)
         self.source_name = self.manifest["source"]["name"]

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic import ValidationError
+
 from vqagen.core.errors import InputError, unknown
 from vqagen.core.json_files import json_records, number_text
 from vqagen.core.records import NONE
 from vqagen.core.same_run import refuse_changes
 from vqagen.core.text import is_unicode
 from vqagen.dataset.excluding import apply_exclusions, changes_for, require_undamaged
-from vqagen.dataset.exclusions import DESCRIBED_BY, KINDS, SHIFT_OF, Exclusion, Kind, read_exclusions
+from vqagen.dataset.exclusions import DESCRIBED_BY, KINDS, SHIFT_OF, Exclusion, Kind, keep_undone, read_exclusions
 from vqagen.dataset.folder import Dataset, open_dataset, split_of
 from vqagen.dataset.lock import locked
 from vqagen.dataset.manifest import BUILD_KEY, SHORT_SIGNATURE, Manifest, signature_of
@@ -51,16 +53,14 @@ def exclude(out: str, file: Path | None, undo: bool = False, dry_run: bool = Fal
         _require_whole(dataset, manifest)
         listed = {each.key: each for each in read_exclusions(dataset)}
         named = _exclusions_in(file, dataset, manifest, listed if undo else None) if file else []
-        for each in named:
-            if undo:
-                listed.pop(each.key, None)
-            else:
-                listed[each.key] = each
+        undone = [listed.pop(each.key) for each in named if undo and each.key in listed]
+        listed |= {each.key: each for each in named if not undo}
         exclusions = list(listed.values())
         changes = changes_for(dataset, manifest, exclusions)
         if not manifest.get("excluding"):
             require_undamaged(dataset, manifest, changes.shards)
         if not dry_run and (named or changes.shards or manifest.get("excluding")):
+            keep_undone(dataset, undone)
             apply_exclusions(dataset, manifest, exclusions, changes)
     return Outcome(manifest["counts"]["rows"], changes.kept_rows, changes.excluded["rows"], len(exclusions))
 
@@ -131,11 +131,22 @@ def _rows_named(dataset: Dataset, manifest: Manifest, ids: set[str]) -> dict[str
     return found
 
 
+def _described(request: _Request) -> Exclusion:
+    try:
+        return Exclusion.model_validate(request._asdict())
+    except ValidationError:
+        raise _BadRequest('its "where" is not as vqagen wrote it') from None
+
+
 def _resolved(
     request: _Request, named: _Named, shares_photos: bool, listed: dict[str, Exclusion]
 ) -> Iterator[Exclusion]:
     """`shares_photos` says that an image id names one photo in every split."""
-    if own := [each for each in listed.values() if request.where and each.where == request.where]:
+    # Under more shifts ids name other rows, so a line of a dataset's own list goes by its description.
+    if request.where is not None:
+        yield _described(request)
+        return
+    if own := [each for each in listed.values() if each.id == request.id and request.kind in (None, "row", each.kind)]:
         yield from own
         return
     named = {key: row for key, row in named.items() if request.split in (None, key[1])}

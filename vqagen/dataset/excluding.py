@@ -40,6 +40,11 @@ def changes_for(dataset: Dataset, manifest: Manifest, exclusions: list[Exclusion
             if exclusion := matcher.taking(row, split_of(shard)):
                 wanted.append(row["id"])
                 reasons[exclusion.reason] += 1
+            elif row["image_id"] in receipt.get("absent_photos", ()):
+                raise InputError(
+                    f"{dataset.url} was made without photo {row['image_id']}, so its rows cannot come back. "
+                    "Build it again, with that photo and --overwrite."
+                )
         kept_rows += len(rows) - len(wanted)
         if wanted != receipt.get("excluded_ids", []) or not _is_settled(dataset, shard, receipt):
             shards[shard] = wanted

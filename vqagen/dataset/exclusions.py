@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from vqagen.core.errors import InputError
 from vqagen.core.records import NONE
 from vqagen.core.storage import Folder, json_lines
-from vqagen.dataset.folder import EXCLUSIONS
+from vqagen.dataset.folder import EXCLUSIONS, UNDONE
 from vqagen.dataset.schema import MADE_FROM_KEY, Row
 
 Kind = Literal["row", "image", "rewrite", "question", "photo"]
@@ -35,6 +35,12 @@ class Exclusion(BaseModel):
     where: dict[str, str | int | None]
     """The cells of the rows that it takes."""
 
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> "Exclusion":
+        if self.where.keys() | {"split"} != {*DESCRIBED_BY[self.kind], "split"}:
+            raise ValueError("it describes another kind")
+        return self
+
     @property
     def key(self) -> str:
         return json.dumps(self.where, sort_keys=True)
@@ -44,17 +50,19 @@ def read_exclusions(folder: Folder) -> list[Exclusion]:
     if not folder.exists(EXCLUSIONS):
         return []
     try:
-        exclusions = [Exclusion.model_validate_json(line) for line in folder.read(EXCLUSIONS).splitlines() if line]
+        return [Exclusion.model_validate_json(line) for line in folder.read(EXCLUSIONS).splitlines() if line]
     except ValidationError:
-        exclusions = None
-    if exclusions is None or not all(
-        each.where and set(each.where) <= set(DESCRIBED_BY[each.kind]) for each in exclusions
-    ):
         raise InputError(
             f"{folder.url}/{EXCLUSIONS} is not as vqagen wrote it. Restore it, or move it out of the folder and "
             "give it to vqagen exclude."
-        )
-    return exclusions
+        ) from None
+
+
+def keep_undone(folder: Folder, exclusions: list[Exclusion]) -> None:
+    """Someone wrote these reasons, and may want them back."""
+    if exclusions:
+        earlier = folder.read(UNDONE) if folder.exists(UNDONE) else b""
+        folder.write(UNDONE, earlier + json_lines(each.model_dump() for each in exclusions))
 
 
 def write_exclusions(folder: Folder, exclusions: Iterable[Exclusion]) -> None:

@@ -13,7 +13,7 @@ FORMAT, FORMAT_VERSION = "vqagen", 2
 MANIFEST, CARD, SKIPPED, REJECTED = "manifest.json", "README.md", "skipped.jsonl", "rejected.jsonl"
 DATA, RECEIPTS, REWRITES, WORK = "data", "records/shards", "records/rewrites", ".work"
 DEVICES, EXCLUDED, AUDITS = "records/devices", "records/excluded", "records/audits"
-EXCLUSIONS = "exclusions.jsonl"
+EXCLUSIONS, UNDONE = "exclusions.jsonl", "records/undone.jsonl"
 DAMAGED = f"{WORK}/damaged.json"
 
 

@@ -89,7 +89,7 @@ def verify(out: str) -> Verification:
     """Check every shard, and note the damaged ones for the next build to remake."""
     dataset, manifest = open_dataset(out)
     if manifest.get("excluding"):
-        problem = f"rows are being excluded; if that was stopped, run: vqagen exclude {out}"
+        problem = "rows are being excluded; if that was stopped, run the same command again"
         return {"ok": False, "shards": 0, "rows": 0, "damaged": [], "problems": [problem]}
     written = dataset.written_shards(manifest)
     shards = {shard: entry for shard, entry in written.items() if entry["rows"] or "excluded_sha256" in entry}

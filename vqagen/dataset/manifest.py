@@ -77,6 +77,8 @@ class ShardMaking(TypedDict):
     declined: NotRequired[dict[str, dict[str, int]]]
     small_text: NotRequired[list[str]]
     """The ids of its questions about documents and the like."""
+    absent_photos: NotRequired[list[str]]
+    """Excluded ones that the reader of a release did not have. Their rows keep their places, without images."""
     same_images: NotRequired[int]
     other_images: NotRequired[dict[str, int]]
     """Of those that were made again from a release. The others are by shift."""
@@ -207,6 +209,8 @@ class MadeFrom(Setup):
     signature: str | None
     llm: LLMUsage | None
     made_from: NotRequired["MadeFrom"]
+    exclusions: str
+    """A digest of its list."""
     added: list[str]
     photos: int
     unmatched_photos: int

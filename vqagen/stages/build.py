@@ -19,6 +19,7 @@ from vqagen.core.metrics import priors
 from vqagen.core.progress import confirm
 from vqagen.core.recipe import load_recipe
 from vqagen.core.settings import DEFAULT_LLM, Recipe, as_list
+from vqagen.dataset.exclude import exclude
 from vqagen.dataset.folder import FORMAT_VERSION, Dataset
 from vqagen.dataset.lock import in_use, is_being_built
 from vqagen.dataset.manifest import Manifest, ShardEntry, read_as_first_release
@@ -44,7 +45,7 @@ from vqagen.stages.fingerprint import (
 )
 from vqagen.stages.job import Job, code_version
 from vqagen.stages.origin_recipe import OriginRecipe, recipe_from
-from vqagen.stages.origin_records import made_from
+from vqagen.stages.origin_records import made_from, require_current_exclusions
 from vqagen.stages.origin_source import OriginSource
 from vqagen.stages.plan import make_plan
 from vqagen.stages.plan_files import saved_outline
@@ -118,10 +119,17 @@ def build(
     try:
         dataset, place = Dataset(out), None if data is None else os.fspath(data)
         opened: Source
-        if origin:
+        if not (dry_run or overwrite) and (found := dataset.find_manifest()) and found.get("excluding"):
+            exclude(dataset.url, None)
+        if origin and extension:
             if origin.folder.url == dataset.url:
                 raise InputError("--from makes a new build, and leaves the old one as it is. Choose another --out.")
-            opened = OriginSource(origin, SourceRequest(place, as_list(split) or [], resolved.source), allow_incomplete)
+            opened = OriginSource(
+                origin,
+                SourceRequest(place, as_list(split) or [], resolved.source),
+                allow_incomplete,
+                extension.keeps_rows,
+            )
         else:
             resumed = None if overwrite else dataset.find_manifest()
             as_first_release = resumed is not None and read_as_first_release(resumed)
@@ -203,7 +211,7 @@ class _Build:
         self._rewrites = pending_rewrites(self._dataset if self._stored else None, self._job, self._shards)
         if self._plan and self._rewrites and needs_english(self._job.recipe):
             require_english([text for batch in self._plan.texts for text in batch])
-        if self._plan:
+        if self._plan and not self._job.origin:
             photos = [photo for members in self._plan.photos.values() for photo in members]
             if absent := [photo.file_name for photo in photos if photo.location is None]:
                 log.warning("%d of %d photos are missing, such as %s.", len(absent), len(photos), absent[0])
@@ -249,6 +257,8 @@ class _Build:
                 raise InputError(
                     f"{dataset.url} is complete, but skipped what skipped.jsonl lists. Leave out --strict."
                 )
+            if isinstance(self._source, OriginSource):
+                require_current_exclusions(dataset, stored, self._source.origin)
             log.info("%s is already complete.", dataset.url)
             return stored
 

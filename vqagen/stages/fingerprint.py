@@ -67,7 +67,10 @@ def changed_photos(receipts: dict[str, Receipt], source: Source) -> Iterator[str
         earlier: dict[str, int | str] = dict(receipt["photo_sizes"])
         current: dict[str, int | str] = {name: files[name].size for name in earlier if name in files}
         if "photo_digests" in receipt:
-            earlier = {photo["file_name"]: photo["sha256"] for photo in receipt["photo_digests"]}
+            used = [
+                each for each in receipt["photo_digests"] if each["image_id"] not in receipt.get("absent_photos", ())
+            ]
+            earlier = {photo["file_name"]: photo["sha256"] for photo in used}
             current |= photo_digests({name: files[name] for name in current})
         yield from (f"the photo {change}" for change in same_run.changed_contents(earlier, current))
 

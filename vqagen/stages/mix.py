@@ -45,6 +45,9 @@ def _write_shard(dataset: Dataset, job: Job, shard: ShardPlan) -> None:
 
     def rows() -> Iterator[Row]:
         for position, photo in enumerate(photos):
+            if origin and photo.location is None:
+                yield from origin.without_images(photo)
+                continue
             try:
                 bundle = read_bundles(dataset, [bundle_file(job, shard.name, position, name) for name in bundled])
             except BadPhoto as problem:

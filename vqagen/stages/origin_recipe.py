@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from vqagen.core import plugins
 from vqagen.core.errors import InputError
 from vqagen.core.recipe import load_recipe
 from vqagen.core.records import NONE
@@ -55,7 +54,13 @@ def recipe_from(origin: Origin, overrides: Mapping[str, Any]) -> OriginRecipe:
     _require_same_settings(earlier, recipe, origin)
     _require_named(recipe, origin)
     keeps_risks = recipe.risk.action == earlier.risk.action and "risk.file" not in given
-    return OriginRecipe(recipe, added, keeps_rows=keeps_risks and not added)
+    keeps_rows = keeps_risks and not added
+    if origin.manifest["counts"]["dropped_for_risk"] and not keeps_rows:
+        raise InputError(
+            f"{origin.name} dropped its risky rows, and their images and rewrites with them, so it can be made again "
+            "but not extended. Build anew, with risk.action=flag, and use --skip-risky where you read it."
+        )
+    return OriginRecipe(recipe, added, keeps_rows)
 
 
 def _inherited_settings(origin: Origin) -> dict[str, Any]:
@@ -71,10 +76,12 @@ def _words(origin: Origin, side: str, added: list[str]) -> list[str]:
     named = users_functions(added)
     own = set(users_functions(origin.manifest["recipe"][side]))
     names = origin.manifest["shifts"][side]  # type: ignore[literal-required]
-    if side == "question_shifts":
-        # The rewrites of a plugin are at hand, so it need not be installed.
-        built_in = {shift.name for family in FAMILIES for shift in family.shifts(_only_personas(origin))}
-        own |= set(names) - built_in - plugins.registered(plugins.QUESTION_SHIFTS).keys() - {NONE}
+    parts = {part for name in names for part in name.split("+")}
+    lacking = parts - own - {NONE} - {shift.name for family in FAMILIES for shift in family.shifts(_only_names(origin))}
+    if lacking and side == "image_shifts":
+        raise InputError(f"{origin.name} has the image shift {min(lacking)}, which vqagen lacks. Install its plugin.")
+    # The rewrites of a plugin are at hand, so it need not be installed.
+    own |= lacking
 
     def spec(part: str) -> str:
         return named.get(part, f"{_UNNAMED}:{part}") if part in own else part
@@ -85,8 +92,12 @@ def _words(origin: Origin, side: str, added: list[str]) -> list[str]:
     return [word for word in dict.fromkeys(words) if word != NONE] or [NONE]
 
 
-def _only_personas(origin: Origin) -> Recipe:
-    return load_recipe("full", {"personas.file": _inherited_settings(origin).get("personas.file")})
+def _only_names(origin: Origin) -> Recipe:
+    """With just the settings that add to the names of shifts."""
+    settings = _inherited_settings(origin).items()
+    return load_recipe(
+        "full", {key: value for key, value in settings if key.startswith(("personas.file", "style.images."))}
+    )
 
 
 def _require_same_settings(earlier: Recipe, recipe: Recipe, origin: Origin) -> None:

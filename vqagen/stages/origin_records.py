@@ -1,18 +1,21 @@
 """What a build takes over from its origin's records: exclusions, audits, and the account of what was reused."""
 
-from collections.abc import Collection, Mapping
+import logging
+from collections.abc import Mapping
 
 from vqagen.core.errors import InputError
+from vqagen.core.hashing import digest
 from vqagen.dataset.counts import added
 from vqagen.dataset.exclusions import for_other_pairings, read_exclusions, write_exclusions
-from vqagen.dataset.folder import AUDITS, EXCLUSIONS, Dataset
+from vqagen.dataset.folder import AUDITS, EXCLUSIONS, Dataset, receipt_file
 from vqagen.dataset.made_from import origin_lines
-from vqagen.dataset.manifest import MadeFrom, Manifest, Receipt, signature_of
+from vqagen.dataset.manifest import MadeFrom, Manifest, Receipt, built_checksum, signature_of
 from vqagen.dataset.origin import Origin, open_origin
 from vqagen.stages.job import Job
 from vqagen.stages.origin_source import OriginSource
 
 _MAKE_NO_PIXELS = ("transformers", "ctranslate2", "pyarrow", "distributed", "openai", "pyspellchecker")
+log = logging.getLogger("vqagen")
 
 
 def made_from(source: OriginSource, added_shifts: list[str], libraries: Mapping[str, str]) -> MadeFrom:
@@ -22,6 +25,7 @@ def made_from(source: OriginSource, added_shifts: list[str], libraries: Mapping[
         name=source.origin.name,
         kind="build" if source.origin.has_images else "release",
         signature=signature_of(origin),
+        exclusions=_exclusions_digest(source.origin),
         added=added_shifts,
         photos=source.photo_count,
         unmatched_photos=source.unmatched_count,
@@ -42,6 +46,20 @@ def made_from(source: OriginSource, added_shifts: list[str], libraries: Mapping[
     return record
 
 
+def _exclusions_digest(origin: Origin) -> str:
+    return digest(sorted(each.key for each in read_exclusions(origin.folder)))
+
+
+def require_current_exclusions(dataset: Dataset, manifest: Manifest, origin: Origin) -> None:
+    """A release may be corrected after a reader has made it again."""
+    theirs, own = ({each.key for each in read_exclusions(folder)} for folder in (origin.folder, dataset))
+    if manifest["made_from"]["exclusions"] != _exclusions_digest(origin) and theirs != own:
+        raise InputError(
+            f"The exclusions of {origin.name} have changed since {dataset.url} was made. Add --overwrite, or take the "
+            f"new ones with: vqagen exclude {dataset.url} {origin.folder.path(EXCLUSIONS)}"
+        )
+
+
 def inherit_exclusions(dataset: Dataset, job: Job, manifest: Manifest) -> None:
     """Only once, since the list is then this build's own."""
     if not job.origin or dataset.exists(EXCLUSIONS):
@@ -51,18 +69,19 @@ def inherit_exclusions(dataset: Dataset, job: Job, manifest: Manifest) -> None:
     if manifest["shifts"] != origin.manifest["shifts"] and (
         questions := {e.where["question_id"] for e in exclusions if e.kind == "row"}
     ):
+        log.warning("Rows are paired anew, so the image and the rewrite of each excluded row now both stay out.")
         rows = (row for shard in origin.shards for row in origin.rows(shard) if row["question_id"] in questions)
         exclusions = for_other_pairings(exclusions, {(row["question_id"], row["question_shift"]): row for row in rows})
     if exclusions:
         write_exclusions(dataset, exclusions)
 
 
-def inherit_figures(dataset: Dataset, job: Job, manifest: Manifest, receipts: Collection[Receipt]) -> None:
+def inherit_figures(dataset: Dataset, job: Job, manifest: Manifest, receipts: Mapping[str, Receipt]) -> None:
     """Into the manifest of a build that is about to be sealed."""
     origin = open_origin(job.origin or "")
     record, earlier = manifest["made_from"], origin.manifest
-    record["same_images"] = sum(each.get("same_images", 0) for each in receipts)
-    record["other_images"] = added(each.get("other_images", {}) for each in receipts)
+    record["same_images"] = sum(each.get("same_images", 0) for each in receipts.values())
+    record["other_images"] = added(each.get("other_images", {}) for each in receipts.values())
     if record["other_images"] and job.strict:
         raise InputError(" ".join([*origin_lines(record), "Leave out --strict to keep them."]))
     reused = {*job.recipe.reused.question_shifts, *job.recipe.reused.image_shifts}
@@ -71,8 +90,18 @@ def inherit_figures(dataset: Dataset, job: Job, manifest: Manifest, receipts: Co
     if job.keeps_rows:
         manifest["counts"]["dropped_for_risk"] = earlier["counts"]["dropped_for_risk"]
         manifest["counts"]["not_rewritten"] = earlier["counts"].get("not_rewritten", 0)
-    if job.keeps_rows and not record["other_images"] and "audits" not in manifest:
-        _copy_audits(origin, dataset, manifest)
+    if job.keeps_rows and not record["other_images"] and not record["unmatched_photos"]:
+        _keep_identity(origin, dataset, manifest, receipts)
+        if manifest["splits"] == earlier["splits"] and "audits" not in manifest:
+            _copy_audits(origin, dataset, manifest)
+
+
+def _keep_identity(origin: Origin, dataset: Dataset, manifest: Manifest, receipts: Mapping[str, Receipt]) -> None:
+    """The rows are the origin's, so its predictions serve here, even if a Parquet file's bytes are not the same."""
+    for shard, receipt in receipts.items():
+        if (earlier := built_checksum(origin.manifest["shards"][shard])) and earlier != built_checksum(receipt):
+            receipt["built_sha256"] = manifest["shards"][shard]["built_sha256"] = earlier
+            dataset.write_json(receipt_file(shard), receipt)
 
 
 def _copy_audits(origin: Origin, dataset: Dataset, manifest: Manifest) -> None:

@@ -8,9 +8,9 @@ from operator import itemgetter
 
 from vqagen.core.errors import InputError
 from vqagen.core.records import NONE, Label, Photo
-from vqagen.dataset.manifest import ShardMaking
+from vqagen.dataset.manifest import PhotoDigest, ShardMaking
 from vqagen.dataset.origin import Origin, image_digest
-from vqagen.dataset.schema import MADE_FROM_KEY, NEGATED_KEY, PIVOT_KEY, REMOVED_KEY, Row
+from vqagen.dataset.schema import IMAGE_COLUMNS, MADE_FROM_KEY, NEGATED_KEY, PIVOT_KEY, REMOVED_KEY, Row
 from vqagen.shifts.family import Family, PixelFamily, QuestionVariant
 from vqagen.stages.bundles import Bundle, StoredImage
 
@@ -33,6 +33,10 @@ class OriginRows:
         images = {self._image_key(row): row for row in rows if row["image_shift"] != NONE}
         bundle = bundle._replace(questions=[*bundle.questions, *map(_question_variant, questions.values())])
         if self._origin.has_images:
+            if not rows[0]["source_image"]:
+                raise InputError(
+                    f"{self._origin.name} was made without photo {rows[0]['image_id']}. Use --from its release."
+                )
             return bundle._replace(images=[*bundle.images, *(_image(key, row) for key, row in images.items())])
         made = _files_of(bundle)
         for row in images.values():
@@ -53,6 +57,15 @@ class OriginRows:
                     f"{self._origin.name}, which was {self._origin.manifest['vqagen_version']}."
                 )
             yield row | {"image": image, "source_image": bundle.source_image}
+
+    def without_images(self, photo: Photo) -> Iterator[Row]:
+        """Of an excluded photo that is not at hand. They hold the places by which the other rows are numbered."""
+        rows = self.of(photo)
+        self._making.setdefault("absent_photos", []).append(photo.image_id)
+        self._making["photo_sizes"][photo.file_name] = rows[0]["photo_bytes"]
+        file = PhotoDigest(image_id=photo.image_id, file_name=photo.file_name, sha256=rows[0]["photo_sha256"])
+        self._making["photo_digests"].append(file)
+        return (row | dict.fromkeys(IMAGE_COLUMNS, b"") for row in rows)
 
     def _image_key(self, row: Row) -> _ImageKey:
         serves_all = isinstance(self._families.get(row["image_family"]), PixelFamily)

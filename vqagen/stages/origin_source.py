@@ -38,9 +38,10 @@ class _Found(NamedTuple):
 
 
 class OriginSource(Source):
-    def __init__(self, origin: Origin, request: SourceRequest, allow_incomplete: bool) -> None:
+    def __init__(self, origin: Origin, request: SourceRequest, allow_incomplete: bool, keeps_rows: bool) -> None:
         super().__init__(request)
         self.origin, self._allow_incomplete = origin, allow_incomplete
+        self._keeps_rows = keeps_rows
         self.name, self.credit = origin.manifest["source"]["name"], origin.manifest["source"]["credit"]
         self.scoring = scoring_of(origin.manifest)
         built = list(dict.fromkeys(map(split_of, origin.shards)))
@@ -50,7 +51,7 @@ class OriginSource(Source):
 
     @property
     def photo_count(self) -> int:
-        return sum(map(len, self._found.photos.values())) + self.unmatched_count
+        return sum(map(len, self._files.values())) + self.unmatched_count
 
     @property
     def unmatched_count(self) -> int:
@@ -88,12 +89,12 @@ class OriginSource(Source):
         locations, fault_of = self._locate(wanted)
         found = _Found({}, [])
         for at, each in enumerate(wanted):
-            if at in locations:
-                found.photos.setdefault(each.shard, []).append(each.photo._replace(location=locations[at]))
+            if at in locations or (each.is_excluded and self._keeps_rows):
+                found.photos.setdefault(each.shard, []).append(each.photo._replace(location=locations.get(at)))
             elif not each.is_excluded:
                 reason = f"{each.photo.file_name} {fault_of[at]}"
                 found.unmatched.append(Skipped(split_of(each.shard), each.photo.image_id, None, reason))
-        if not (self._allow_incomplete and found.photos):
+        if not (self._allow_incomplete and locations):
             heading = f"{len(found.unmatched):,} of the {len(wanted):,} photos of {self.origin.name} do not match"
             advice = "Check --data, which is the folder of photos. To go without these, add --allow-incomplete."
             refuse_changes(heading, (each.reason for each in found.unmatched), advice)

@@ -1,5 +1,6 @@
 """Claiming the output folder at the start of a build."""
 
+import logging
 import re
 from collections.abc import Collection
 from importlib.metadata import version
@@ -9,6 +10,7 @@ from vqagen.core.errors import InputError
 from vqagen.core.storage import FOUND_IN_EMPTY_FOLDERS, SCRATCH
 from vqagen.dataset import folder as names
 from vqagen.dataset.card import publish_manifest
+from vqagen.dataset.exclusions import keep_undone, read_exclusions
 from vqagen.dataset.folder import Dataset, excluded_file, receipt_file, shard_file
 from vqagen.dataset.manifest import Manifest, SourceCredit
 from vqagen.dataset.placements import placement_files
@@ -22,6 +24,7 @@ _LIBRARIES = (
     "torch transformers ctranslate2 numpy numba opencv-python pillow imagecorruptions-imaug pyarrow distributed openai "
     "lemminflect pycocotools pyspellchecker"
 )
+log = logging.getLogger("vqagen")
 
 
 def existing_build(dataset: Dataset) -> Manifest | None:
@@ -80,6 +83,9 @@ def erase(dataset: Dataset, stored: Manifest) -> None:
     clear_work(dataset)
     for shard in stored["planned_shards"]:
         _remove_shard(dataset, shard)
+    if exclusions := read_exclusions(dataset):
+        keep_undone(dataset, exclusions)
+        log.warning("The %d exclusions no longer apply. They are kept in %s.", len(exclusions), names.UNDONE)
     dataset.remove(names.EXCLUSIONS)
     dataset.remove_tree(names.AUDITS)
     for name in (*rewrites_files(dataset), *placement_files(dataset), names.SKIPPED, names.REJECTED, names.DAMAGED):

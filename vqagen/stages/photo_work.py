@@ -125,6 +125,8 @@ class PhotoWork(Steps):
             return
         dataset = output_of(self._job)
         for position in self._positions:
+            if self._job.origin and photos[position].location is None:
+                continue
             try:
                 read = self._read(photos[position])
             except BadPhoto as problem:

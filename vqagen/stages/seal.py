@@ -53,7 +53,7 @@ def seal(dataset: Dataset, job: Job, begun: Manifest, outline: Outline, llm: LLM
         manifest["priors"] = outline.priors
     manifest["shards"] = {shard: shard_entry(receipt) for shard, receipt in receipts.items()}
     if job.origin:
-        inherit_figures(dataset, job, manifest, receipts.values())
+        inherit_figures(dataset, job, manifest, receipts)
         inherit_exclusions(dataset, job, manifest)
     if dataset.exists(EXCLUSIONS):
         manifest = apply_exclusions(dataset, manifest, read_exclusions(dataset))

@@ -1,6 +1,7 @@
 """A release: all of a dataset but its pixels, laid out as the dataset is. `vqagen build --from` makes them again."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -35,6 +36,7 @@ _COLUMNS = pa.schema(
     ]
 )
 _PATH_OR_URL = re.compile(r"/|[A-Za-z]:\\|[a-z0-9+]+://")
+log = logging.getLogger("vqagen")
 
 
 def export_release(out: str, target: Path) -> dict[str, int]:
@@ -44,8 +46,16 @@ def export_release(out: str, target: Path) -> dict[str, int]:
         raise InputError(f"{out} is a release already.")
     manifest = _for_others(origin.manifest)
     with staged_folder(target.resolve()) as folder:
-        for shard in track(origin.shards, "release", len(origin.shards), "shards"):
+        paths = [
             _write_shard(origin, shard, folder)
+            for shard in track(origin.shards, "release", len(origin.shards), "shards")
+        ]
+        if path := next(filter(None, paths), None):
+            log.warning(
+                "Its photos' ids show your folders, as in %s. To avoid that, build with an image_id column.", path
+            )
+        if "excluded" in manifest:
+            log.warning("The excluded rows' text and your reasons are in the release too, apart from its rows.")
         checksums = {
             path.relative_to(folder).as_posix(): file_digest(path) for path in sorted(folder.rglob("*.parquet"))
         }
@@ -56,7 +66,8 @@ def export_release(out: str, target: Path) -> dict[str, int]:
     return manifest["counts"]["splits"]
 
 
-def _write_shard(origin: Origin, shard: str, folder: Path) -> None:
+def _write_shard(origin: Origin, shard: str, folder: Path) -> str | None:
+    """Returns an id that is a path or a URL, if there is one."""
     excluded = {row["id"] for row in file_rows(origin.folder, excluded_file(shard), with_images=False)}
     names = [*_COLUMNS.names, PLACE]
     rows = [{name: row[name] for name in names} for row in origin.rows_with_images(shard)]
@@ -65,6 +76,7 @@ def _write_shard(origin: Origin, shard: str, folder: Path) -> None:
     _write([row for row in rows if row["id"] not in excluded], _COLUMNS, folder / shard_file(shard))
     with_places = _COLUMNS.append(pa.field(PLACE, pa.int32()))
     _write([row for row in rows if row["id"] in excluded], with_places, folder / excluded_file(shard))
+    return next((row["image_id"] for row in rows if _PATH_OR_URL.match(row["image_id"])), None)
 
 
 def _write(rows: list[Row], schema: pa.Schema, path: Path) -> None:
