@@ -51,7 +51,7 @@ def test_occlusion_covers_its_share_and_grows_with_severity():
     ("question", "shift", "risk"),
     [
         ("What is on the left?", "rotate", "position"),
-        ("What is on the left?", "shrink", None),
+        ("Is the dog on the left?", "shrink", None),
         ("Which way is the dog facing?", "rotate", "direction"),
         ("What is on top of the cake?", "rotate", None),
         ("Is he left handed?", "rotate", None),
