@@ -15,6 +15,7 @@ from vqagen.cli.check_rewrites import check_rewrites
 from vqagen.cli.exclude import exclude
 from vqagen.cli.export import export
 from vqagen.cli.inspection import status, verify
+from vqagen.cli.plot import plot
 from vqagen.cli.predict import predict
 from vqagen.cli.score import meta_ave, score
 from vqagen.cli.train import experiment, train
@@ -34,6 +35,7 @@ for command in (
     ratings,
     predict,
     score,
+    plot,
     meta_ave,
     train,
     experiment,

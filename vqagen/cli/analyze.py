@@ -18,6 +18,7 @@ from vqagen.cli.options import (
     parse_assignments,
 )
 from vqagen.cli.score import Metric, Mode
+from vqagen.core.errors import InputError
 
 if TYPE_CHECKING:
     from vqagen.analysis.report import Analysis
@@ -72,7 +73,9 @@ def analyze(
 def report(
     dataset: Out,
     out: Annotated[Path, Option(help="The HTML file to write.")] = Path("vqagen-report.html"),
-    predictions: Annotated[Path | None, Option(help="Adds a model's heat map, curves and worst failures.")] = None,
+    predictions: Annotated[
+        list[Path] | None, Option(help="Adds a model's scores and failures. May be repeated.")
+    ] = None,
     answer_key: AnswerKey = None,
     id_key: IdKey = None,
     split: Split = None,
@@ -88,13 +91,17 @@ def report(
     from vqagen.dataset.built import Built
     from vqagen.evaluation.keys import KeyChoice
     from vqagen.evaluation.score import Reading, score
-    from vqagen.pages import check_target
+    from vqagen.figures import check_model_count
+    from vqagen.pages import check_target, is_survey
     from vqagen.pages.report import write_report
 
     check_target(out)
+    if is_survey(out):
+        raise InputError(f"{out} is a survey or audit page, which its raters need. Choose another --out.")
+    check_model_count(len(predictions or ()))
     corpus = Built(dataset, split, allow_incomplete)
     reading = Reading(keys=KeyChoice(id_key, answer_key))
-    scored = score(corpus, [predictions], mode, None, reading, metric) if predictions else None
+    scored = score(corpus, predictions, mode, None, reading, metric) if predictions else None
     write_report(corpus, out, _analysis(corpus, assignments, sample, seed, []) if analysis else None, scored, seed)
     print(out.absolute())
 
@@ -115,8 +122,10 @@ def review(
     from vqagen.pages.survey import key_path, write_survey
 
     check_target(out)
-    count = write_survey(Built(dataset, split, allow_incomplete), out, sets, seed)
-    print(f"Send raters {out}, which has {count} sets. Keep {key_path(out)} from them. Then:")
+    written = write_survey(Built(dataset, split, allow_incomplete), out, sets, seed)
+    if count := written.built_in_controls:
+        print(f"The dataset has few questions that are sure not to fit, so {count} irrelevant ones are vqagen's own.")
+    print(f"Send raters {out}, which has {written.sets} sets. Keep {key_path(out)} from them. Then:")
     print(f"  vqagen ratings {key_path(out)} ratings-*.json")
 
 

@@ -1,7 +1,8 @@
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -23,29 +24,46 @@ from vqagen.cli.options import (
 )
 from vqagen.core.errors import InputError, unknown
 
+if TYPE_CHECKING:
+    from vqagen.evaluation.report import ScoreReport
+
 _MODE = "For the vqa metric: official, or lmms-eval, which always normalises answers. Default: the dataset's."
 Mode = Annotated[str | None, Option(help=_MODE)]
 Metric = Annotated[str | None, Option(help="vqa, exact, choice, anls, relaxed or pope. Default: the dataset's.")]
 _PATHS = "The dataset, then one or more files of predictions. With --source, only the files."
 _ONLY_ANSWERED = "Score only the questions that have a prediction for every row. Otherwise a missing one scores 0."
+Paths = Annotated[list[str], Argument(metavar="OUT FILE...", help=_PATHS)]
+DefaultView = Annotated[str, Option(help="The view of predictions that name none.")]
+OnlyAnswered = Annotated[bool, Option("--only-answered", help=_ONLY_ANSWERED)]
+_TABLES = (
+    "summary, drops, worst, shifts, shift-accuracy, comparison, measures, details, matrix or all. May be repeated."
+)
+
+
+def print_warnings(report: "ScoreReport", further: Iterable[str]) -> None:
+    from vqagen.evaluation.report import models_of
+
+    for warning in (*(text for model in models_of(report) for text in model["warnings"]), *further):
+        print(f"Warning: {warning}", file=sys.stderr)
 
 
 def score(
-    paths: Annotated[list[str], Argument(metavar="OUT FILE...", help=_PATHS)],
+    paths: Paths,
     source: Source = None,
     data: Data = None,
     split: Split = None,
     metric: Metric = None,
     mode: Mode = None,
     baseline: Annotated[Path | None, Option(help="Another model's predictions, for the mean corruption error.")] = None,
-    view: Annotated[str, Option(help="The view of predictions that name none.")] = "clean",
+    view: DefaultView = "clean",
     answer_key: AnswerKey = None,
     id_key: IdKey = None,
     image_shifts: Shifts = None,
     question_shifts: Shifts = None,
     skip_risky: SkipRisky = False,
-    only_answered: Annotated[bool, Option("--only-answered", help=_ONLY_ANSWERED)] = False,
-    detailed: Annotated[bool, Option("--detailed", help="On a terminal, add the matrix and all joint tables.")] = False,
+    only_answered: OnlyAnswered = False,
+    table: Annotated[list[str] | None, Option(metavar="NAME", help=_TABLES)] = None,
+    detailed: Annotated[bool, Option("--detailed", help="The same as --table all.")] = False,
     table_format: TableFormat = "terminal",
     assignments: Assignments = None,
     allow_incomplete: AllowIncomplete = False,
@@ -57,9 +75,10 @@ def score(
     from vqagen.dataset.built import Built
     from vqagen.evaluation import score as scoring
     from vqagen.evaluation.keys import KeyChoice
-    from vqagen.evaluation.summary import score_tables
+    from vqagen.evaluation.table_choice import ranking_warnings, score_tables, table_names
 
-    check_format(table_format)
+    asked = [name.strip() for each in table or () for name in each.split(",")] + ["all"] * detailed
+    names = table_names(asked, check_format(table_format))
     dataset, files = (None, paths) if source else (paths[0], paths[1:])
     if not files:
         raise InputError("Give a dataset and a file of predictions, or the file with --source and --data.")
@@ -72,11 +91,13 @@ def score(
         raise InputError("A source has no shifts to choose among. Give a built dataset in place of --source.")
     reading = scoring.Reading(view, KeyChoice(id_key, answer_key), wanted, only_answered)
     report = scoring.score(corpus, list(map(Path, files)), mode, baseline, reading, metric).report
-    tables = score_tables(report, detailed or table_format != "terminal")
-    print(json.dumps(report, indent=1) if as_json else render(tables, table_format).rstrip("\n"))
-    for each in (report, *report["others"]):
-        for warning in each["warnings"]:
-            print(f"Warning: {warning}", file=sys.stderr)
+    if as_json:
+        print(json.dumps(report, indent=1))
+    else:
+        print(render(score_tables(report, names, required=asked), table_format).rstrip("\n"))
+    if table_format == "terminal" and not (asked or as_json) and report["ranking"]:
+        print("For every shift, add --table shifts. For every table, add --table all.")
+    print_warnings(report, [] if as_json else ranking_warnings(report, names))
 
 
 def meta_ave(

@@ -9,10 +9,14 @@ from vqagen.evaluation.report import Percentage
 REPLICATES = 1000
 
 
-class _Mean(NamedTuple):
+class Mean(NamedTuple):
     value: float
     resampled: np.ndarray
     """NaN where a resample has none of the rows."""
+
+    def less(self, other: "Mean") -> "Mean":
+        """Both are of the same resamples, so the difference is a paired one."""
+        return Mean(self.value - other.value, self.resampled - other.resampled)
 
 
 class Bootstrap:
@@ -25,24 +29,31 @@ class Bootstrap:
 
     def percentage(self, values: np.ndarray, question: np.ndarray, weights: np.ndarray | None = None) -> Percentage:
         """The weighted mean of a value for each row, times 100. One photo gives no interval."""
-        return _summed_up(self._mean(values, question, np.ones(len(values)) if weights is None else weights))
+        return summed_up(self._mean(values, question, np.ones(len(values)) if weights is None else weights))
+
+    def by_question(self, values: np.ndarray, question: np.ndarray) -> Percentage | None:
+        """Each question counts once. None without rows."""
+        return summed_up(self.mean_by_question(values, question)) if len(values) else None
+
+    def mean_by_question(self, values: np.ndarray, question: np.ndarray) -> Mean:
+        return self._mean(values, question, each_question_once(question))
 
     def difference(self, values: np.ndarray, question: np.ndarray, some: np.ndarray, others: np.ndarray) -> Percentage:
         """The mean under some weights, less that under others."""
         first, second = (self._mean(values, question, weights) for weights in (some, others))
-        return _summed_up(_Mean(first.value - second.value, first.resampled - second.resampled))
+        return summed_up(first.less(second))
 
-    def _mean(self, values: np.ndarray, question: np.ndarray, weights: np.ndarray) -> _Mean:
+    def _mean(self, values: np.ndarray, question: np.ndarray, weights: np.ndarray) -> Mean:
         photo = self._photo[question]
         sums = np.column_stack([np.bincount(photo, terms, self._photos) for terms in (values * weights, weights)])
         resampled = np.full(REPLICATES, np.nan, np.float32)
         if np.count_nonzero(sums[:, 1]) > 1:
             totals, sizes = (self._draws @ sums.astype(np.float32)).T
             np.divide(totals, sizes, out=resampled, where=sizes > 0)
-        return _Mean(sums[:, 0].sum() / sums[:, 1].sum(), resampled)
+        return Mean(sums[:, 0].sum() / sums[:, 1].sum(), resampled)
 
 
-def _summed_up(mean: _Mean) -> Percentage:
+def summed_up(mean: Mean) -> Percentage:
     drawn = mean.resampled[~np.isnan(mean.resampled)]
     interval = [percent(bound) for bound in np.percentile(drawn, [2.5, 97.5])] if len(drawn) else None
     return {"value": percent(mean.value), "interval": interval}

@@ -22,20 +22,29 @@ class Group(TypedDict):
     questions: int
     coverage: float
     accuracy: Percentage
+    risky_rows: int
     without_risk: float | None
     answer_words: float | None
+    unrotated: NotRequired[Percentage]
     pope: NotRequired[Figures]
     # These need predictions for the clean view.
     clean: NotRequired[float]
+    """The clean accuracy on the same questions."""
+    clean_interval: NotRequired[list[float] | None]
     flips: NotRequired[float | None]
     right_to_wrong: NotRequired[float]
     wrong_to_right: NotRequired[float]
     drop: NotRequired[Percentage]
+    drop_without_risk: NotRequired[Percentage | None]
 
 
 class Cell(TypedDict):
     accuracy: float
+    """The row mean."""
     rows: int
+    questions: int
+    by_question: Percentage
+    """The accuracy."""
     clean: NotRequired[float]
 
 
@@ -45,6 +54,7 @@ Matrix = dict[str, dict[str, Cell]]
 class ViewReport(TypedDict):
     rows: int
     accuracy: Percentage
+    """The row mean."""
     risky_rows: int
     without_risk: Percentage | None
     by: dict[str, dict[str, Group]]
@@ -118,7 +128,17 @@ class OtherMode(TypedDict):
 
 class Difference(TypedDict):
     accuracy: Percentage
+    """Of the row means."""
+    by_question: Percentage | None
+    """Of the accuracies."""
     drop: Percentage | None
+
+
+class RankedShift(TypedDict):
+    shift: str
+    side: str
+    view: str
+    """The side's own view, or the joint one if that is what was predicted."""
 
 
 class ModelReport(TypedDict):
@@ -141,6 +161,9 @@ class ModelReport(TypedDict):
     faults: dict[str, FileFault]
     answers: dict[str, AnswerFault]
     accuracy: dict[str, float]
+    """The row means."""
+    summary: dict[str, Group]
+    """By view, all of its shifted rows."""
     views: dict[str, ViewReport]
     matrix: Matrix | None
     joint_excess: dict[str, Percentage] | None
@@ -160,3 +183,21 @@ class ScoreReport(ModelReport):
 
     others: list[ModelReport]
     comparison: dict[str, dict[str, Difference]]
+    ranking: list[RankedShift]
+    """The worst first."""
+    ranking_warnings: dict[str, list[str]]
+    """Under `shifts` and `models`."""
+
+
+def clean_of(group: Group) -> Percentage:
+    return Percentage(value=group["clean"], interval=group["clean_interval"])
+
+
+def models_of(report: ScoreReport) -> list[ModelReport]:
+    return [report, *report["others"]]
+
+
+def shift_figures(model: ModelReport, ranked: RankedShift) -> Group | None:
+    """None if the model has no predictions for that view."""
+    view = model["views"].get(ranked["view"])
+    return view["by"][f"{ranked['side']}_shift"].get(ranked["shift"]) if view else None

@@ -69,6 +69,12 @@ class Robustness:
             report["severity_curves"] = self._crossed("image", "image_shift", "severity", with_clean=True)
         return report
 
+    def summary(self, views: dict[str, ViewReport]) -> dict[str, Group]:
+        groups = {view: figures.get("shifted") for view, figures in views.items()}
+        if self._clean:
+            groups["clean"] = self._group("clean", np.ones(len(self._clean.score), bool))
+        return {view: group for view, group in groups.items() if group}
+
     def _groups(self, view: str, category: Category, among: np.ndarray) -> dict[str, Group]:
         names = sorted(name for name in category.names if name not in (None, NONE))
         return {str(name): group for name in names if (group := self._group(view, among & category.equals(name)))}
@@ -85,9 +91,13 @@ class Robustness:
             questions=round(weights.sum()),
             coverage=percent(weights.sum() / len(self._exam.questions)),
             accuracy=self._bootstrap.percentage(score, question, weights),
+            risky_rows=int(rows.risky[at].sum()),
             without_risk=_mean_among(score, question, ~rows.risky[at]),
             answer_words=None,
         )
+        if self._is_circular:
+            first = self._paper.rotations[view][0].marks.score[at]
+            group["unrotated"] = self._bootstrap.percentage(first, question, weights)
         if (given := answer != MISSING).any():
             lengths = self._paper.words[answer[given]]
             group["answer_words"] = round(float(np.average(lengths, weights=weights[given])), 2)
@@ -95,12 +105,17 @@ class Robustness:
             group["pope"] = self._pope(view, at)
         if self._clean and view != "clean":
             clean, flipped = self._clean.score[question], self._paper.flips(view, at, question)
-            group["clean"] = percent(np.average(clean, weights=weights))
+            when_clean = self._bootstrap.percentage(clean, question, weights)
+            group["clean"], group["clean_interval"] = when_clean["value"], when_clean["interval"]
             # Where the label has changed, the answer ought to.
             group["flips"] = _mean_among(flipped, question, rows.keeps_label[at])
             group["right_to_wrong"] = percent(np.average((clean > 0) & (score == 0), weights=weights))
             group["wrong_to_right"] = percent(np.average((clean == 0) & (score > 0), weights=weights))
             group["drop"] = self._bootstrap.percentage(clean - score, question, weights)
+            safe = ~rows.risky[at]
+            group["drop_without_risk"] = (
+                self._bootstrap.by_question((clean - score)[safe], question[safe]) if not safe.all() else group["drop"]
+            )
         return group
 
     @cached_property
@@ -118,16 +133,21 @@ class Robustness:
         rows = self._exam.rows[view]
         first, second = rows.by[down], rows.by[across]
         cell_of_row = first.codes.astype(np.int32) * len(second.names) + second.codes
-        counts = np.bincount(cell_of_row)
-        sums = np.bincount(cell_of_row, self._paper.marks[view].score)
-        clean_sums = np.bincount(cell_of_row, self._clean.score[rows.question]) if with_clean and self._clean else None
+        score, counts = self._paper.marks[view].score, np.bincount(cell_of_row)
+        rows_of_cell = np.split(np.argsort(cell_of_row, kind="stable"), np.cumsum(counts)[:-1])
         matrix: Matrix = {}
-        for number in np.flatnonzero(counts):
+        for number, at in enumerate(rows_of_cell):
             one, other = first.names[number // len(second.names)], second.names[number % len(second.names)]
-            if other is not None:
-                cell = Cell(accuracy=percent(sums[number] / counts[number]), rows=int(counts[number]))
-                if clean_sums is not None:
-                    cell["clean"] = percent(clean_sums[number] / counts[number])
+            question = rows.question[at]
+            if other is not None and (accuracy := self._bootstrap.by_question(score[at], question)):
+                cell = Cell(
+                    accuracy=percent(score[at].mean()),
+                    rows=len(at),
+                    questions=len(np.unique(question)),
+                    by_question=accuracy,
+                )
+                if with_clean and self._clean:
+                    cell["clean"] = percent(self._clean.score[question].mean())
                 matrix.setdefault(one, {})[str(other)] = cell
         return {name: dict(sorted(cells.items())) for name, cells in matrix.items()}
 

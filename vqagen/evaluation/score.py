@@ -17,16 +17,17 @@ from vqagen.evaluation.benchmarks import benchmark_figures
 from vqagen.evaluation.corruption_error import corruption_error, corruptions_in
 from vqagen.evaluation.diagnosis import Diagnosis
 from vqagen.evaluation.exam import Exam, Script, set_exam
-from vqagen.evaluation.intervals import Bootstrap, each_question_once, percent
+from vqagen.evaluation.intervals import Bootstrap, percent
 from vqagen.evaluation.keys import KeyChoice
 from vqagen.evaluation.logic import LogicExam
 from vqagen.evaluation.marking import Paper, mark
 from vqagen.evaluation.predictions import read_predictions
 from vqagen.evaluation.prior_gap import prior_gaps
 from vqagen.evaluation.provenance import read_provenance
+from vqagen.evaluation.ranking import differences, doubts_about_best, rank_shifts
 from vqagen.evaluation.removal import removal_figures
-from vqagen.evaluation.report import Difference, Filters, ModelReport, OtherMode, ScoreReport
-from vqagen.evaluation.robustness import VIEW_ORDER, Robustness, shifted_rows
+from vqagen.evaluation.report import Filters, ModelReport, OtherMode, ScoreReport
+from vqagen.evaluation.robustness import VIEW_ORDER, Robustness
 from vqagen.sources.base import require_yes_or_no
 
 WIDE_DIFFERENCE = 2.0
@@ -146,6 +147,7 @@ def score(
             faults=diagnosis.file_faults,
             answers=diagnosis.answer_faults,
             accuracy={view: figures["accuracy"]["value"] for view, figures in views.items()},
+            summary=robustness.summary(views),
             views=views,
             matrix=robustness.matrix(),
             joint_excess=robustness.joint_excess(),
@@ -167,12 +169,16 @@ def score(
     first, *rest = dict.fromkeys(paths)
     if baseline and baseline not in paths:
         reports[first]["warnings"] += reports[baseline]["warnings"]
+    compared = [papers[path] for path in (first, *rest)]
+    ranking, doubts = rank_shifts(exam, compared, bootstrap)
     whole = ScoreReport(
         **reports[first],
         others=[reports[path] for path in rest],
-        comparison={papers[path].name: _compared(exam, papers[first], papers[path], bootstrap) for path in rest},
+        comparison={paper.name: differences(exam, compared[0], paper, bootstrap) for paper in compared[1:]},
+        ranking=ranking,
+        ranking_warnings={"shifts": doubts, "models": doubts_about_best(exam, compared, bootstrap)},
     )
-    return Scored(whole, exam, [papers[path] for path in (first, *rest)])
+    return Scored(whole, exam, compared)
 
 
 def _filters(wanted: RowFilter) -> Filters:
@@ -214,25 +220,10 @@ def _warnings(report: ModelReport, exam: Exam) -> list[str]:
         and exam.corpus.scoring.mode == "official"
         and gaps[view := max(gaps, key=gaps.__getitem__)] > WIDE_DIFFERENCE
     ):
+        figure = "accuracy" if view == "clean" else "row mean"
         found.append(
-            f"{view} accuracy is {report['accuracy'][view]:.2f} by {report['mode']} rules and "
+            f"{view} {figure} is {report['accuracy'][view]:.2f} by {report['mode']} rules and "
             f'{other["accuracy"][view]:.2f} with --mode {other["mode"]}. Official rules take "Yes." for wrong when '
             'every annotator said "yes"; lmms-eval always normalises'
         )
     return found
-
-
-def _compared(exam: Exam, first: Paper, other: Paper, bootstrap: Bootstrap) -> dict[str, Difference]:
-    """`other` minus `first`, row by row."""
-    gains = {
-        v: other.marks[v].score - first.marks[v].score for v in VIEW_ORDER if v in first.marks and v in other.marks
-    }
-    compared: dict[str, Difference] = {}
-    for view, gain in gains.items():
-        question = exam.rows[view].question
-        compared[view] = {"accuracy": bootstrap.percentage(gain, question), "drop": None}
-        if view != "clean" and "clean" in gains:
-            at = shifted_rows(exam.rows[view])
-            change = gains["clean"][question[at]] - gain[at]
-            compared[view]["drop"] = bootstrap.percentage(change, question[at], each_question_once(question[at]))
-    return compared

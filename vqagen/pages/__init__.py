@@ -2,10 +2,12 @@
 
 import base64
 import io
+import re
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError
@@ -29,9 +31,18 @@ def check_target(path: Path) -> None:
         raise InputError(f"{path} is not a page that vqagen wrote. Choose another --out.")
 
 
+def is_survey(path: Path) -> bool:
+    return path.is_file() and b'<form id="survey"' in path.read_bytes()
+
+
+def _breakable(name: str) -> Markup:
+    """A long name may break after its separators, and nowhere else."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_+/])", name))
+
+
 def write_page(template: str, path: Path, **values: Any) -> None:
     options = {"autoescape": True, "undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     environment = Environment(loader=PackageLoader("vqagen.pages", "templates"), **options)  # type: ignore[arg-type]
-    environment.filters.update(number="{:,}".format)
+    environment.filters.update(number="{:,}".format, breakable=_breakable)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(environment.get_template(f"{template}.html.jinja").render(values), encoding="utf-8")

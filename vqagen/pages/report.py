@@ -1,8 +1,10 @@
-"""One page that shows what a build holds, how far it has shifted, and how a model fares on it."""
+"""One page that shows what a build holds, how far it has shifted, and how models fare on it."""
 
+import base64
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from vqagen.analysis.report import Analysis
 from vqagen.audit.validity import audit_table
@@ -12,15 +14,25 @@ from vqagen.dataset.exports.stream import short_signature
 from vqagen.dataset.manifest import BUILD_KEY
 from vqagen.dataset.placements import mixing_warnings
 from vqagen.dataset.strength import dataset_strength, strength_table
-from vqagen.evaluation.corruption_error import severity_curves
-from vqagen.evaluation.report import ModelReport
+from vqagen.evaluation.crossing import crossing
+from vqagen.evaluation.paper_tables import ranks_by_drop
+from vqagen.evaluation.report import models_of
+from vqagen.evaluation.scope import metric_words
 from vqagen.evaluation.score import Scored
-from vqagen.evaluation.summary import leading_tables, metric_words
-from vqagen.pages import exhibits, write_page
+from vqagen.evaluation.table_choice import score_tables
+from vqagen.figures import pictures
+from vqagen.pages import exhibits, glossary, write_page
+from vqagen.pages.failures import failures
+from vqagen.pages.gallery import Gallery
+from vqagen.pages.pairs import pairs
+from vqagen.pages.rejects import rejects
+
+THIN_CELL = 10
+"""With fewer questions, one answer moves a cell by more than ten points."""
 
 
-def _analysis_charts(analysis: Analysis) -> dict[str, dict[str, float]]:
-    from vqagen.analysis.summary import feature_model
+def _analysis_section(analysis: Analysis) -> dict[str, Any]:
+    from vqagen.analysis.summary import feature_model, overall_tables
 
     charts: dict[str, Mapping[str, float | None]] = {}
     for kind in analysis["mmd"]:
@@ -29,7 +41,11 @@ def _analysis_charts(analysis: Analysis) -> dict[str, dict[str, float]]:
         bars = {name: figures["mmd"][kind] for name, figures in by_shift.items()}
         charts[f"MMD of {side}s, {level} features ({feature_model(analysis, kind)})"] = bars
     charts["BLEU-4 against the source question"] = {n: f["bleu"]["4"] for n, f in analysis["by_question_shift"].items()}
-    return {title: ranked for title, bars in charts.items() if (ranked := _largest_first(bars))}
+    return {
+        "not_computed": analysis["not_computed"],
+        "tables": overall_tables(analysis),
+        "charts": {title: ranked for title, bars in charts.items() if (ranked := _largest_first(bars))},
+    }
 
 
 def _largest_first(bars: Mapping[str, float | None]) -> dict[str, float]:
@@ -37,33 +53,43 @@ def _largest_first(bars: Mapping[str, float | None]) -> dict[str, float]:
     return {name: known[name] for name in sorted(known, key=known.__getitem__, reverse=True)}
 
 
-def _curves(report: ModelReport) -> dict[str, list[tuple[int, float]]]:
-    """Severity 0 is the clean accuracy."""
-    start = [(0, report["accuracy"]["clean"])] if "clean" in report["accuracy"] else []
-    curves = severity_curves(report)
-    return {name: start + [(int(level), c["accuracy"]) for level, c in cells.items()] for name, cells in curves.items()}
+def _models_section(corpus: Built, gallery: Gallery, scored: Scored, seed: int) -> dict[str, Any]:
+    report, models = scored.report, models_of(scored.report)
+    doubts = report["ranking_warnings"]
+    figures = {
+        name: {"caption": caption, "url": f"data:image/svg+xml;base64,{base64.b64encode(files['svg']).decode()}"}
+        for name, caption, files in pictures(report, ("svg",)).made
+    }
+    return {
+        "names": [model["name"] for model in models],
+        "warnings": [*(text for model in models for text in model["warnings"]), *doubts["shifts"], *doubts["models"]],
+        "metric": metric_words(report),
+        "has_drops": ranks_by_drop(report),
+        "tables": score_tables(report, ["summary", "drops", "comparison", "measures"]),
+        "shift_tables": score_tables(report, ["shifts"]),
+        "figures": figures,
+        "crossings": {model["name"]: grid for model in models if (grid := crossing(model))},
+        "thin_cell": THIN_CELL,
+        "failures": failures(corpus, gallery, scored, seed),
+    }
 
 
 def write_report(corpus: Built, path: Path, analysis: Analysis | None, scored: Scored | None, seed: int) -> None:
-    measured = model = None
-    if analysis:
-        from vqagen.analysis.summary import overall_tables
-
-        measured = {**analysis, "tables": overall_tables(analysis), "charts": _analysis_charts(analysis)}
-    if scored:
-        model = {
-            **scored.report,
-            "tables": leading_tables(scored.report),
-            "metric_words": metric_words(scored.report),
-            "curves": _curves(scored.report),
-            "failures": exhibits.worst_failures(corpus, scored),
-        }
-    pairs, acceptance = exhibits.pairs(corpus, seed), corpus.manifest.get("acceptance", {})
+    gallery, acceptance = Gallery(), corpus.manifest.get("acceptance", {})
+    with_pictures = {
+        "models": scored and _models_section(corpus, gallery, scored, seed),
+        "pairs": pairs(corpus, gallery, seed),
+        "sheets": exhibits.sheets(corpus, gallery, seed),
+    }
+    gallery.compress()
     reasons = sum((Counter(figures["rejections"]) for figures in acceptance.values()), Counter())
     strength = dataset_strength(corpus.dataset, corpus.manifest)
     write_page(
         "report",
         path,
+        **with_pictures,
+        gallery=gallery,
+        glossary=glossary,
         name=corpus.name,
         manifest=corpus.manifest,
         build=short_signature(corpus),
@@ -75,11 +101,7 @@ def write_report(corpus: Built, path: Path, analysis: Analysis | None, scored: S
         strength_warnings=wrapper_warnings(strength),
         device_warnings=mixing_warnings(corpus.manifest.get("devices", {})),
         reasons=dict(reasons.most_common()),
-        pairs=pairs,
-        filters=exhibits.filter_choices(pairs),
-        sheets=exhibits.sheets(corpus, seed),
         rewrites=exhibits.rewrites(corpus, seed),
-        rejects=exhibits.rejects(corpus, seed),
-        analysis=measured,
-        model=model,
+        rejects=rejects(corpus, seed),
+        analysis=analysis and _analysis_section(analysis),
     )

@@ -17,8 +17,8 @@ from vqagen.dataset.corpus import Corpus, Subset
 from vqagen.dataset.schema import Row
 from vqagen.evaluation.predict import PredictRequest, predict
 from vqagen.evaluation.report import ScoreReport
+from vqagen.evaluation.scope import metric_words
 from vqagen.evaluation.score import score
-from vqagen.evaluation.summary import metric_words
 from vqagen.training.designs import DESIGNS, LabelledView, further_tests
 from vqagen.training.settings import train_settings
 from vqagen.training.train import train
@@ -161,7 +161,9 @@ def experiment_tables(report: ExperimentReport) -> list[Table]:
     seeds = ", ".join(map(str, report["seeds"]))
     metrics = set(report["metrics"].values())
     named = metrics if len(metrics) == 1 else [f"{metric} for {test}" for test, metric in report["metrics"].items()]
-    title = f"{report['experiment']}: mean and deviation over seeds {seeds} (metric: {'; '.join(named)})"
+    title = (
+        f"{report['experiment']}: row mean, averaged with its deviation over seeds {seeds} (metric: {'; '.join(named)})"
+    )
     tables = [table(title, report["results"])]
     if any(count for row in report["excluded_questions"].values() for count in row.values()):
         tables.append(table("Test questions left out, since training has them too", report["excluded_questions"]))

@@ -1,0 +1,122 @@
+"""Which shift hurts most and which model does best, and whether the sample is large enough to say."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from vqagen.core.records import NONE
+from vqagen.evaluation.exam import Exam
+from vqagen.evaluation.intervals import Bootstrap, Mean, summed_up
+from vqagen.evaluation.marking import Paper
+from vqagen.evaluation.report import Difference, RankedShift
+from vqagen.evaluation.robustness import VIEW_ORDER, shifted_rows
+
+# With fewer, resampling gives intervals that are too narrow to trust.
+FEW_PHOTOS = 30
+_MOST_RIVALS = 4
+_NAMED = 3
+
+
+def _is_unsure(difference: Mean) -> bool:
+    """An exact tie in every resample is no doubt, since more photos would not break it."""
+    interval = summed_up(difference)["interval"]
+    return interval is None or (interval[0] <= 0 <= interval[1] and interval != [0, 0])
+
+
+def _photos(exam: Exam, question: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(exam.photo[question])))
+
+
+def _view_for(side: str, papers: list[Paper]) -> str:
+    """A side's own view shows its shifts without the other side's, so it wins a tie."""
+    return max((side, "joint"), key=lambda view: sum(view in paper.marks for paper in papers))
+
+
+def has_drops(papers: list[Paper]) -> bool:
+    return all("clean" in paper.marks for paper in papers)
+
+
+def losses(exam: Exam, paper: Paper, view: str, from_clean: bool) -> np.ndarray:
+    """For each row, what it scores less than its clean question, or less than full marks."""
+    start = paper.marks["clean"].score[exam.rows[view].question] if from_clean else 1
+    return start - paper.marks[view].score
+
+
+def _shift_losses(exam: Exam, papers: list[Paper], bootstrap: Bootstrap) -> Iterator[tuple[RankedShift, Mean, int]]:
+    """Each with its mean over the models, and its number of photos."""
+    for side in ("image", "question"):
+        view = _view_for(side, papers)
+        if not (sitters := [paper for paper in papers if view in paper.marks]):
+            continue
+        rows = exam.rows[view]
+        loss = sum((losses(exam, paper, view, has_drops(papers)) for paper in sitters), np.zeros(1)) / len(sitters)
+        shifts, shifted = rows.by[f"{side}_shift"], shifted_rows(rows)
+        for name in sorted(name for name in shifts.names if name not in (None, NONE)):
+            if len(at := np.flatnonzero(shifted & shifts.equals(name))):
+                mean = bootstrap.mean_by_question(loss[at], rows.question[at])
+                yield RankedShift(shift=name, side=side, view=view), mean, _photos(exam, rows.question[at])
+
+
+def rank_shifts(exam: Exam, papers: list[Paper], bootstrap: Bootstrap) -> tuple[list[RankedShift], list[str]]:
+    """The worst first, and warnings."""
+    found = sorted(_shift_losses(exam, papers, bootstrap), key=lambda each: -round(each[1].value, 9))
+    ranking = [ranked for ranked, _, _ in found]
+    if len(found) < 2:
+        return ranking, []
+    photos = _photos(exam, np.arange(len(exam.questions)))
+    if photos < FEW_PHOTOS:
+        return ranking, [
+            f"The sample is too small to rank the shifts: it has {photos} of the {FEW_PHOTOS} photos needed."
+        ]
+    warnings = []
+    (worst, worst_loss, _), *others = found
+    rivals = sum(_is_unsure(worst_loss.less(loss)) for _, loss, _ in others)
+    if rivals > min(_MOST_RIVALS, len(others) // 2):
+        warnings.append(
+            f"The sample is too small to rank the shifts: with {photos:,} photos, {rivals} of the other {len(others)} "
+            f"cannot be told from the worst, {worst['shift']}."
+        )
+    if thin := [ranked["shift"] for ranked, _, count in found if count < FEW_PHOTOS]:
+        names = ", ".join(thin[:_NAMED]) + (f" and {len(thin) - _NAMED} more" if len(thin) > _NAMED else "")
+        warnings.append(f"Too few photos (under {FEW_PHOTOS}) to rank: {names}.")
+    return ranking, warnings
+
+
+def doubts_about_best(exam: Exam, papers: list[Paper], bootstrap: Bootstrap) -> list[str]:
+    if len(papers) < 2:
+        return []
+    photos = _photos(exam, np.arange(len(exam.questions)))
+    if photos < FEW_PHOTOS:
+        return [f"The sample is too small to rank the models: it has {photos} of the {FEW_PHOTOS} photos needed."]
+    views_of: dict[tuple[str, str], list[str]] = {}
+    for view in (view for view in VIEW_ORDER if view in exam.rows):
+        at = np.flatnonzero(shifted_rows(exam.rows[view]))
+        means = {
+            paper.name: bootstrap.mean_by_question(paper.marks[view].score[at], exam.rows[view].question[at])
+            for paper in papers
+            if view in paper.marks and len(at)
+        }
+        names = sorted(means, key=lambda name: -means[name].value)
+        if rivals := [name for name in names[1:] if _is_unsure(means[names[0]].less(means[name]))]:
+            views_of.setdefault((names[0], ", ".join(rivals)), []).append(view)
+    return [
+        f"The sample is too small to rank {best} above {rivals}, in these views: {', '.join(views)}."
+        for (best, rivals), views in views_of.items()
+    ]
+
+
+def differences(exam: Exam, first: Paper, other: Paper, bootstrap: Bootstrap) -> dict[str, Difference]:
+    """`other` minus `first`, row by row."""
+    views = [view for view in VIEW_ORDER if view in first.marks and view in other.marks]
+    gains = {view: other.marks[view].score - first.marks[view].score for view in views}
+    compared: dict[str, Difference] = {}
+    for view, gain in gains.items():
+        question, at = exam.rows[view].question, shifted_rows(exam.rows[view])
+        compared[view] = Difference(
+            accuracy=bootstrap.percentage(gain, question),
+            by_question=bootstrap.by_question(gain[at], question[at]),
+            drop=None,
+        )
+        if view != "clean" and "clean" in gains:
+            compared[view]["drop"] = bootstrap.by_question(gains["clean"][question[at]] - gain[at], question[at])
+    return compared
