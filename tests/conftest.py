@@ -80,6 +80,14 @@ def built(tmp_path_factory, scheduler):
     return folder / "out"
 
 
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory, scheduler):
+    """A dataset with enough photos to rank shifts, and two models that are weak under the same two of them."""
+    from tests.planted import write_planted
+
+    return write_planted(tmp_path_factory.mktemp("planted"), scheduler)
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process, which spares importing torch again. Gives what it printed."""
@@ -146,3 +154,13 @@ def browser(tmp_path):
     options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         yield driver
+
+
+@pytest.fixture(params=[1280, 390])
+def screen(request, browser):
+    """The browser, at a laptop's width and then at a phone's."""
+    metrics = {"width": request.param, "height": 760, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    yield browser
+    assert not browser.get_log("browser")
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= request.param

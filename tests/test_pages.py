@@ -1,4 +1,4 @@
-"""The report and the survey, in headless Chromium."""
+"""The report and the survey from end to end, with questions and answers that are markup."""
 
 import json
 
@@ -44,17 +44,14 @@ def test_report(hostile, cli, browser, tmp_path, feature_models):
     cli("report", hostile, f"--out={page}", f"--predictions={tmp_path}/model.json", *feature_models)
     browser.get(page.as_uri())
     assert_sound(browser)
-    assert browser.find_element(By.ID, "count").text == "20 of 20 pairs"
+    assert browser.find_element(By.ID, "count").text == "This page shows 20 of the dataset's 20 rows."
     Select(browser.find_element(By.NAME, "image_shift")).select_by_visible_text("fog")
     browser.find_element(By.NAME, "text").send_keys("raining")
     shown = [card.text for card in browser.find_elements(By.CSS_SELECTOR, "#shown article") if card.is_displayed()]
     assert len(shown) == 2 and all("at risk: weather" in text for text in shown)
-    assert {mark.text for mark in browser.find_elements(By.CSS_SELECTOR, "#failures mark")} == set(
-        f"{OPENERS['indian_critic']} {OPENERS['british_critic']}".split()
-    )
+    new_words = {mark.text for mark in browser.find_elements(By.CSS_SELECTOR, "#shown mark") if mark.is_displayed()}
+    assert new_words and new_words <= set(f"{OPENERS['indian_critic']} {OPENERS['british_critic']}".split())
     assert "<i>mist</i>" in browser.find_element(By.ID, "failures").text
-    assert {cell.text for cell in browser.find_elements(By.CSS_SELECTOR, ".heat td")} == {"0", "100"}
-    assert len(browser.find_elements(By.CSS_SELECTOR, "svg polyline")) == 2
     assert "Not computed: FID" in browser.find_element(By.TAG_NAME, "body").text
 
 

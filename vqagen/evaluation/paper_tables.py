@@ -9,6 +9,8 @@ from vqagen.evaluation.report import Group, ModelReport, Percentage, RankedShift
 from vqagen.evaluation.robustness import VIEW_ORDER
 from vqagen.evaluation.scope import scope_words
 
+_WORST = 5
+N_QUESTIONS = "Each shift rests on n questions."
 ONLY_JOINT = "Where only the joint view was predicted, a shift's rows have the other side shifted too."
 
 
@@ -36,8 +38,8 @@ def _models_down(models: list[ModelReport], views: list[str], key: str, best: Ca
 def _coverage_notes(models: list[ModelReport]) -> tuple[str, ...]:
     """Without this, a reader who subtracts two accuracies would not get the drop."""
     covered = {view: group["questions"] for model in models for view, group in model["summary"].items()}
-    partial = [f"{view} has {count:,}" for view, count in covered.items() if count < models[0]["questions"]]
-    return (f"Not every question is shifted: {', '.join(partial)}.",) if partial else ()
+    partial = [f"{count:,} in the {view} view" for view, count in covered.items() if count < models[0]["questions"]]
+    return (f"Shifted questions: {', '.join(partial)}.",) if partial else ()
 
 
 def summary(report: ScoreReport) -> Iterator[Table]:
@@ -80,8 +82,8 @@ def _by_shift(report: ScoreReport, ranking: list[RankedShift], keys: dict[str, s
             figures = _with_best([_figure(group, key) for group in groups], max if key == "accuracy" else min)
         rows.append([ranked["shift"], next(group["questions"] for group in groups if group), *figures])
     columns = list(keys.values()) if len(models) == 1 else [model["name"] for model in models]
-    notes = (ONLY_JOINT,) if any(ranked["view"] == "joint" for ranked in ranking) else ()
-    return Table(title, ["shift", "questions", *columns], rows, notes=notes, label=label)
+    notes = (N_QUESTIONS, *[ONLY_JOINT] * any(ranked["view"] == "joint" for ranked in ranking))
+    return Table(title, ["shift", "n", *columns], rows, notes=notes, label=label)
 
 
 def _order_words(report: ScoreReport, shown: int) -> str:
@@ -89,12 +91,21 @@ def _order_words(report: ScoreReport, shown: int) -> str:
     return f"{which} on average" if report["others"] else f"{which}, for {report['name']}"
 
 
-def shifts(report: ScoreReport, most: int | None = None) -> Iterator[Table]:
+def shifts(report: ScoreReport) -> Iterator[Table]:
     if not ranks_by_drop(report):
-        yield from shift_accuracy(report, most)
-    elif ranking := report["ranking"][:most]:
+        yield from shift_accuracy(report)
+    elif ranking := report["ranking"]:
         keys = {"drop": "drop", "drop_without_risk": "without risky rows"}
         yield _by_shift(report, ranking, keys, f"Drop by shift, {_order_words(report, len(ranking))}", "shifts")
+
+
+def worst(report: ScoreReport) -> Iterator[Table]:
+    """With one figure for each model, so that it fits on the first screen."""
+    if not ranks_by_drop(report):
+        yield from shift_accuracy(report, _WORST)
+    elif ranking := report["ranking"][:_WORST]:
+        title = f"Drop by shift, {_order_words(report, len(ranking))}"
+        yield _by_shift(report, ranking, {"drop": "drop"}, title, "worst")
 
 
 def shift_accuracy(report: ScoreReport, most: int | None = None) -> Iterator[Table]:

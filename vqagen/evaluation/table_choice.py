@@ -9,8 +9,6 @@ from vqagen.evaluation import model_tables, paper_tables
 from vqagen.evaluation.report import ModelReport, ScoreReport, models_of
 from vqagen.evaluation.scope import metric_words
 
-_WORST = 5
-
 
 class _Kind(NamedTuple):
     make: Callable[[ScoreReport], Iterable[Table]]
@@ -27,7 +25,7 @@ _SHIFTED = "predictions for a shifted view"
 _KINDS = {
     "summary": _Kind(paper_tables.summary, ranks="models"),
     "drops": _Kind(paper_tables.drops, "predictions for the clean view and a shifted one"),
-    "worst": _Kind(lambda report: paper_tables.shifts(report, _WORST), _SHIFTED, "shifts"),
+    "worst": _Kind(paper_tables.worst, _SHIFTED, "shifts"),
     "shifts": _Kind(paper_tables.shifts, _SHIFTED, "shifts"),
     "shift-accuracy": _Kind(paper_tables.shift_accuracy, _SHIFTED, "shifts"),
     "comparison": _Kind(paper_tables.comparison, "two files of predictions for the same view"),

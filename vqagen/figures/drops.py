@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from vqagen.evaluation.paper_tables import ONLY_JOINT, ranks_by_drop
+from vqagen.evaluation.paper_tables import N_QUESTIONS, ONLY_JOINT, ranks_by_drop
 from vqagen.evaluation.report import Group, ModelReport, Percentage, RankedShift, ScoreReport, models_of, shift_figures
 from vqagen.figures.style import (
     TALLEST,
@@ -82,6 +82,7 @@ def drops(report: ScoreReport) -> Iterator[Drawing]:
         return
     figure = new_figure(_MARGINS + max(0.5, row_height * len(ranking)))
     axes = figure.add_subplot()
+    axes.use_sticky_edges = False
     if len(models) == 1:
         add_legend(figure, _bars(axes, report, ranking, by_drop))
     else:
@@ -97,7 +98,7 @@ def drops(report: ScoreReport) -> Iterator[Drawing]:
         "Drop by shift" if by_drop else "Accuracy by shift",
         f" for {report['name']}, worst first" if len(models) == 1 else ", worst first on average",
         f": the worst {len(ranking)} of {len(report['ranking'])}" * (len(ranking) < len(report["ranking"])),
-        ". Each rests on n questions.",
+        f". {N_QUESTIONS}",
         f" {ONLY_JOINT}" * any(ranked["view"] == "joint" for ranked in ranking),
     ]
     yield Drawing("drops", "".join(sentences), figure)

@@ -46,7 +46,7 @@ def _means(beside: Axes, above: Axes, grid: Crossing) -> None:
     above.locator_params(axis="y", nbins=3, steps=[1, 2, 5, 10])
     beside.grid(axis="x")
     above.grid(axis="y")
-    beside.tick_params(left=False, labelleft=False)
+    beside.tick_params(left=False, labelleft=False, labelrotation=90)
     above.tick_params(bottom=False, labelbottom=False)
 
 

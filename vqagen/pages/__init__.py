@@ -40,9 +40,13 @@ def _breakable(name: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[_+/])", name))
 
 
-def write_page(template: str, path: Path, **values: Any) -> None:
+def page_text(template: str, **values: Any) -> str:
     options = {"autoescape": True, "undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     environment = Environment(loader=PackageLoader("vqagen.pages", "templates"), **options)  # type: ignore[arg-type]
     environment.filters.update(number="{:,}".format, breakable=_breakable)
+    return environment.get_template(f"{template}.html.jinja").render(values)
+
+
+def write_page(template: str, path: Path, **values: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(environment.get_template(f"{template}.html.jinja").render(values), encoding="utf-8")
+    path.write_text(page_text(template, **values), encoding="utf-8")

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from vqagen.core.codec import open_image
 
-# A third more in base64, which leaves 2 MB of a 15 MB page for figures and text.
-BUDGET = 9_700_000
-_TRIED_FIRST = 24
+_TRIED_FIRST, _BYTES_AROUND = 24, 50
 
 
 class _Grade(NamedTuple):
@@ -43,9 +41,10 @@ class Gallery:
             self._large.add(number)
         return number
 
-    def compress(self, budget: int = BUDGET) -> None:
-        """At the best grade that fits. A few pictures tell which grades are not worth trying on all."""
+    def compress(self, room: int) -> None:
+        """At the best grade that fits so many bytes of a page. A few pictures tell which are not worth trying."""
         files = list(self._numbers)
+        budget = room * 3 // 4 - _BYTES_AROUND * len(files)  # Base64 takes four bytes for three.
         some = files[:: max(1, len(files) // _TRIED_FIRST)]
         for grade in _GRADES:
             size_of_some = sum(len(self._compressed(file, grade)) for file in some)

@@ -21,12 +21,13 @@ from vqagen.evaluation.scope import metric_words
 from vqagen.evaluation.score import Scored
 from vqagen.evaluation.table_choice import score_tables
 from vqagen.figures import pictures
-from vqagen.pages import exhibits, glossary, write_page
+from vqagen.pages import exhibits, glossary, page_text, write_page
 from vqagen.pages.failures import failures
 from vqagen.pages.gallery import Gallery
 from vqagen.pages.pairs import pairs
 from vqagen.pages.rejects import rejects
 
+MOST_BYTES = 14_500_000
 THIN_CELL = 10
 """With fewer questions, one answer moves a cell by more than ten points."""
 
@@ -76,32 +77,29 @@ def _models_section(corpus: Built, gallery: Gallery, scored: Scored, seed: int) 
 
 def write_report(corpus: Built, path: Path, analysis: Analysis | None, scored: Scored | None, seed: int) -> None:
     gallery, acceptance = Gallery(), corpus.manifest.get("acceptance", {})
-    with_pictures = {
+    reasons = sum((Counter(figures["rejections"]) for figures in acceptance.values()), Counter())
+    strength = dataset_strength(corpus.dataset, corpus.manifest)
+    values: dict[str, Any] = {
         "models": scored and _models_section(corpus, gallery, scored, seed),
         "pairs": pairs(corpus, gallery, seed),
         "sheets": exhibits.sheets(corpus, gallery, seed),
+        "gallery": gallery,
+        "glossary": glossary,
+        "name": corpus.name,
+        "manifest": corpus.manifest,
+        "build": short_signature(corpus),
+        "build_key": BUILD_KEY,
+        "audits": [(audit, audit_table(audit)) for audit in corpus.manifest.get("audits", [])],
+        "splits": corpus.splits,
+        "acceptance": {shift: figures["rate"] for shift, figures in acceptance.items()},
+        "strength": strength_table(strength, acceptance),
+        "strength_warnings": wrapper_warnings(strength),
+        "device_warnings": mixing_warnings(corpus.manifest.get("devices", {})),
+        "reasons": dict(reasons.most_common()),
+        "rewrites": exhibits.rewrites(corpus, seed),
+        "rejects": rejects(corpus, seed),
+        "analysis": analysis and _analysis_section(analysis),
     }
-    gallery.compress()
-    reasons = sum((Counter(figures["rejections"]) for figures in acceptance.values()), Counter())
-    strength = dataset_strength(corpus.dataset, corpus.manifest)
-    write_page(
-        "report",
-        path,
-        **with_pictures,
-        gallery=gallery,
-        glossary=glossary,
-        name=corpus.name,
-        manifest=corpus.manifest,
-        build=short_signature(corpus),
-        build_key=BUILD_KEY,
-        audits=[(audit, audit_table(audit)) for audit in corpus.manifest.get("audits", [])],
-        splits=corpus.splits,
-        acceptance={shift: figures["rate"] for shift, figures in acceptance.items()},
-        strength=strength_table(strength, acceptance),
-        strength_warnings=wrapper_warnings(strength),
-        device_warnings=mixing_warnings(corpus.manifest.get("devices", {})),
-        reasons=dict(reasons.most_common()),
-        rewrites=exhibits.rewrites(corpus, seed),
-        rejects=rejects(corpus, seed),
-        analysis=analysis and _analysis_section(analysis),
-    )
+    without_photos = page_text("report", **values)
+    gallery.compress(MOST_BYTES - len(without_photos.encode()))
+    write_page("report", path, **values)

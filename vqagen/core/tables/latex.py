@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from vqagen.core.tables.table import Printed, Table, columns_that_fit
+from vqagen.core.tables.table import Printed, Table, columns_that_fit, folded
 
 _ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 _ESCAPES |= {character: f"\\{character}" for character in "&%$#_{}"}
 
 # The article class has the narrowest text of the usual ones, and a two-column paper has the narrowest columns.
-_PAGE_WIDTH, _COLUMN_WIDTH, _PAGE_LINES = 345, 218, 40
+_PAGE_WIDTH, _COLUMN_WIDTH, _PAGE_LINES = 345, 218, 42
 _GAP = 8
-_LABEL_LETTERS, _HEADER_LETTERS = 34, 12
+_LABEL_LETTERS, _FOLDED_LETTERS, _HEADER_LETTERS = 34, 20, 12
 # LaTeX can hold back only so many tables while it looks for a page for them.
 _MOST_WAITING = 12
 
@@ -53,13 +53,7 @@ def _piled(boxes: list[_Box], side: str, anchor: str) -> _Box:
 
 
 def _wrapped(text: str, letters: int, side: str, anchor: str) -> _Box:
-    """Names of files and shifts have no spaces, so they break after their separators too."""
-    lines = [""]
-    for piece in re.findall(rf"[^ _/+-]{{1,{letters}}}[ _/+-]?|[ _/+-]", text):
-        if lines[-1] and len(lines[-1] + piece.rstrip()) > letters:
-            lines.append("")
-        lines[-1] += piece
-    return _piled([_Box(_escaped(line.strip()), _width(line.strip())) for line in lines], side, anchor)
+    return _piled([_Box(_escaped(line), _width(line)) for line in folded(text, letters)], side, anchor)
 
 
 def _with_minus(text: str) -> str:
@@ -81,12 +75,12 @@ def _figure(cell: Printed, is_stacked: bool) -> _Box:
     return _Box(f"{value.code} {spread.code}", value.width + _width(" ") + spread.width)
 
 
-def _boxes(table: Table, is_stacked: bool) -> list[list[_Box]]:
+def _boxes(table: Table, is_stacked: bool, letters: int) -> list[list[_Box]]:
     labels = table.label_columns
 
     def box(at: int, cell: Printed, source: object) -> _Box:
         if isinstance(source, str):
-            return _wrapped(cell.value, _LABEL_LETTERS, "l" if at < labels else "r", "t")
+            return _wrapped(cell.value, letters, "l" if at < labels else "r", "t")
         return _figure(cell, is_stacked)
 
     header = [_wrapped(name, _HEADER_LETTERS, "l" if at < labels else "r", "b") for at, name in enumerate(table.header)]
@@ -112,9 +106,9 @@ def _pages(header: list[_Box], rows: list[list[_Box]]) -> Iterator[list[list[_Bo
 
 
 def _pieces(table: Table) -> Iterator[list[list[_Box]]]:
-    """Where it is too wide, intervals go under their values. What still does not fit becomes further tables."""
-    for is_stacked in (False, True):
-        boxes = _boxes(table, is_stacked)
+    """Where it is too wide, intervals go under their values, then long names are folded, and then it is divided."""
+    for is_stacked, letters in ((False, _LABEL_LETTERS), (True, _LABEL_LETTERS), (True, _FOLDED_LETTERS)):
+        boxes = _boxes(table, is_stacked, letters)
         groups = columns_that_fit(_widths(boxes), table.label_columns, _PAGE_WIDTH + _GAP)
         if len(groups) == 1:
             break
@@ -129,7 +123,7 @@ def _float(rows: list[list[_Box]], labels: int, caption: str, label: str) -> str
     header, *body = (" & ".join(box.code for box in row) + r" \\" for row in rows)
     lines = [
         rf"\begin{{{kind}}}[tp]",
-        rf"\centering\small\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}",
+        rf"\centering\small\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}\setlength{{\belowcaptionskip}}{{4pt}}",
         rf"\caption{{{_escaped(' '.join(caption.split()))}}}",
         rf"\label{{tab:{label}}}",
         rf"\begin{{tabular}}{{@{{}}{'l' * labels}{'r' * (len(rows[0]) - labels)}@{{}}}}",

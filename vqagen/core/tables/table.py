@@ -1,5 +1,6 @@
 """A table of figures, before it has a format."""
 
+import re
 from typing import Any, NamedTuple
 
 
@@ -53,6 +54,16 @@ def _text(cell: Any, digits: int) -> str:
     if cell is None:
         return "-"
     return f"{cell:z.{digits}f}" if isinstance(cell, float) else " ".join(str(cell).split())
+
+
+def folded(text: str, letters: int) -> list[str]:
+    """Names of files and shifts have no spaces, so they break after their separators too."""
+    lines = [""]
+    for piece in re.findall(rf"[^ _/+-]{{1,{letters}}}[ _/+-]?|[ _/+-]", text):
+        if lines[-1] and len(lines[-1] + piece.rstrip()) > letters:
+            lines.append("")
+        lines[-1] += piece
+    return [line.strip() for line in lines]
 
 
 def columns_that_fit(widths: list[float], labels: int, room: float) -> list[list[int]]:

@@ -10,15 +10,20 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from vqagen.core.tables.table import Printed, Table, columns_that_fit
+from vqagen.core.tables.table import Printed, Table, columns_that_fit, folded
 
 _GAP = 3
 _PIPE_WIDTH = 110
+_FOLDED_LETTERS = 20
 
 
-def _text(cell: Printed, is_stacked: bool) -> Text:
-    text = Text.assemble((cell.value, "bold" if cell.is_best else ""))
-    return text.append(("\n" if is_stacked else " ") + cell.spread, "dim") if cell.spread else text
+def _texts(table: Table, is_stacked: bool, is_folded: bool) -> list[list[Text]]:
+    def text(cell: Printed) -> Text:
+        value = "\n".join(folded(cell.value, _FOLDED_LETTERS)) if is_folded else cell.value
+        shown = Text.assemble((value, "bold" if cell.is_best else ""))
+        return shown.append(("\n" if is_stacked else " ") + cell.spread, "dim") if cell.spread else shown
+
+    return [list(map(text, row)) for row in [list(map(Printed, table.header)), *table.printed()]]
 
 
 def _widths(rows: list[list[Text]]) -> list[float]:
@@ -27,10 +32,10 @@ def _widths(rows: list[list[Text]]) -> list[float]:
 
 
 def for_terminal(table: Table) -> str:
-    """Where it is too wide, intervals go under their values. If it still is, it is divided."""
+    """Where it is too wide, intervals go under their values, then long names are folded, and then it is divided."""
     width = shutil.get_terminal_size((_PIPE_WIDTH, 24)).columns
-    for is_stacked in (False, True):
-        rows = [list(map(Text, table.header)), *([_text(cell, is_stacked) for cell in row] for row in table.printed())]
+    for is_stacked, is_folded in ((False, False), (True, False), (True, True)):
+        rows = _texts(table, is_stacked, is_folded)
         groups = columns_that_fit(_widths(rows), table.label_columns, width + _GAP)
         if len(groups) == 1:
             break

@@ -35,7 +35,7 @@ if (failureFilters) filterWith(failureFilters, ({failed_shift: shift, model, fai
     for (const card of cards) card.hidden = !hasText(card, text) || !!model && !JSON.parse(card.dataset.failed).includes(model);
     const fitting = cards.filter(card => !card.hidden).length;
     group.hidden = shift ? group.dataset.shift !== shift : !!text.trim() && !fitting;
-    group.querySelector(".examples").textContent = counted(fitting, "example");
+    group.querySelector(".examples").textContent = ` (${counted(fitting, "example")})`;
     if (!group.hidden && (shift || text.trim())) group.open = true;
     if (!group.hidden) shown += fitting;
   }
