@@ -65,7 +65,7 @@ def test_a_release_is_made_again_from_the_photos_alone(release, origin, data, re
     before = Built(origin).manifest
     assert all(manifest[key] == before[key] for key in ("shards", "counts", "acceptance", "excluded", "shifts"))
     assert "All 10 of its images came out the same" in (new / "README.md").read_text()
-    assert not cli("score", new, tmp_path / "p.jsonl").err
+    assert not cli("score", new, tmp_path / "p.jsonl", "--json").err
     assert excluding(new, {"image_id": "2"}, "1000-00s3", undo=True).rows == 20
     # What was put back stays, when a shard is made again.
     (new / "data/train-00000.parquet").unlink()
