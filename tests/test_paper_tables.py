@@ -76,13 +76,28 @@ def test_the_best_model_is_marked(planted, cli):
     assert (weak.count("**"), strong.count("**")) == (0, 8)
 
 
+def test_an_unfinished_file_is_not_marked_as_the_most_robust(planted, cli, tmp_path):
+    lines = [line for line in planted.strong.read_text().splitlines() if json.loads(line)["id"] < "1005"]
+    (tmp_path / "part.jsonl").write_text("\n".join(lines))
+    out = cli("score", planted.dataset, planted.strong, tmp_path / "part.jsonl", "--table=drops", "--format=latex").out
+    assert r"\textbf" not in out and re.search(r"part lacks [\d,]+ of its rows", out)
+
+
+def test_a_model_with_fewer_views_does_not_change_anothers_figures(planted, cli, tmp_path):
+    files = [planted.strong, predict(planted.dataset, tmp_path / "joint.jsonl", 1, ["clean", "joint"])]
+    alone, together = (figures(cli, planted.dataset, *some, "--table=shifts") for some in (files[:1], files))
+    drop = together["Drop by shift, worst first on average", "fog", "strong"]
+    assert drop == alone["Drop by shift, worst first, for strong", "fog", "drop"]
+
+
 def test_a_small_sample_is_warned_of(planted, built, cli, tmp_path):
     file = predict(built, tmp_path / "few.jsonl", 1)
     assert "too small to rank the shifts: it has 10 of the 30 photos" in cli("score", built, file).err
     twins = [predict(planted.dataset, tmp_path / f"{name}.jsonl", 0.8) for name in "ab"]
-    assert re.search("too small to rank [ab] above [ab]", cli("score", planted.dataset, *twins).err)
+    assert re.search("rank [ab] above [ab] by accuracy", cli("score", planted.dataset, *twins, "--table=summary").err)
+    assert re.search("rank [ab] above [ab] by drop", cli("score", planted.dataset, *twins, "--table=drops").err)
     alike = ["--image-shifts=brightness,contrast,fog", "--question-shifts=american_critic,indian_critic"]
-    assert "cannot be told from the worst" in cli("score", planted.dataset, planted.strong, *alike).err
+    assert "cannot be told from" in cli("score", planted.dataset, planted.strong, *alike).err
 
 
 def test_a_table_that_cannot_be_made_is_refused(planted, cli):
@@ -93,11 +108,9 @@ def test_a_table_that_cannot_be_made_is_refused(planted, cli):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
-@pytest.mark.parametrize(
-    ("layout", "models", "tables"), [("onecolumn", 2, "all"), ("twocolumn", 9, "summary,drops,shifts")]
-)
+@pytest.mark.parametrize(("layout", "models", "tables"), [("11pt", 2, "all"), ("twocolumn", 9, "summary,drops,shifts")])
 def test_the_latex_compiles_and_fits_the_page(planted, cli, tmp_path, layout, models, tables):
-    names = ["50%_of_#1 & {co}~^", *(f"a_long_name-of-checkpoint_{number}000" for number in range(1, models))]
+    names = ["50%_of_#1 & {co}~^ λ", *(f"a_long_name-of-checkpoint_{number}000" for number in range(1, models))]
     files = [shutil.copy(planted.weak, tmp_path / f"{name}.jsonl") for name in names]
     latex = cli("score", planted.dataset, *files, "--format=latex", f"--table={tables}").out
     labels = re.findall(r"\\label\{(.*)\}", latex)

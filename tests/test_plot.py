@@ -72,6 +72,19 @@ def test_plot_writes_each_figure_one_column_wide(planted, cli, tmp_path):
     assert "this run did not draw: matrix, matrix-2, models, severity." in printed.err
 
 
+def test_a_name_that_the_font_lacks_is_given_in_the_caption(planted, cli, tmp_path, recwarn):
+    file = shutil.copy(planted.weak, tmp_path / "通义千问.jsonl")
+    assert "Model 2 is 通义千问." in cli("plot", planted.dataset, planted.strong, file, f"--out={tmp_path}").out
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+
+
+def test_two_models_matrices_have_one_order_and_one_scale(planted, cli):
+    report = json.loads(cli("score", planted.dataset, planted.strong, planted.weak, "--json").out)
+    first, second = (drawing.figure.axes[0] for drawing in matrices(report))
+    assert first.collections[0].get_clim() == second.collections[0].get_clim()
+    assert str(first.get_xticklabels()) == str(second.get_xticklabels())
+
+
 def test_what_plot_refuses(planted, cli, tmp_path):
     clean = predict(planted.dataset, tmp_path / "clean.jsonl", 1, ["clean"])
     with pytest.raises(InputError, match="nothing to plot"):

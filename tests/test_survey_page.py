@@ -24,6 +24,12 @@ def name(browser, rater):
     field.send_keys(rater)
 
 
+def reply(browser, question, is_yes):
+    dialog = browser.switch_to.alert
+    assert question in dialog.text
+    dialog.accept() if is_yes else dialog.dismiss()
+
+
 def rate(browser, relevance, items=slice(None)):
     for item in browser.find_elements(By.CLASS_NAME, "item")[items]:
         for value in (relevance, "yes"):
@@ -64,13 +70,28 @@ def test_a_second_rater_starts_empty_and_the_first_loses_nothing(survey, screen,
     name(screen, "first")
     rate(screen, 1, slice(3))
     name(screen, "second" + Keys.TAB)
+    reply(screen, "Are the choices on this page yours?", False)
     assert not checked(screen)
     rate(screen, 5)
     screen.find_element(By.TAG_NAME, "button").click()
     assert relevances(tmp_path / "ratings-second.json") == [5] * 6
     assert not checked(screen) and not screen.find_element(By.NAME, "rater").get_attribute("value")
+    name(screen, "First" + Keys.TAB)
+    reply(screen, "already has ratings by first", False)
+    assert not checked(screen) and not screen.find_element(By.NAME, "rater").get_attribute("value")
     name(screen, "first" + Keys.TAB)
+    reply(screen, "already has ratings by first", True)
     assert checked(screen) == ["1", "yes"] * 3
+
+
+def test_a_corrected_name_keeps_its_choices(survey, browser, tmp_path):
+    browser.get(survey)
+    name(browser, "rater")
+    rate(browser, 4)
+    name(browser, "rater 1" + Keys.TAB)
+    reply(browser, "Are the choices on this page yours?", True)
+    browser.find_element(By.TAG_NAME, "button").click()
+    assert relevances(tmp_path / "ratings-rater-1.json") == [4] * 6
 
 
 def test_two_tabs_add_to_one_draft(survey, browser, tmp_path):
@@ -81,7 +102,8 @@ def test_two_tabs_add_to_one_draft(survey, browser, tmp_path):
     browser.switch_to.new_window("tab")
     browser.get(survey)
     assert not checked(browser)
-    name(browser, "one")
+    name(browser, "one" + Keys.TAB)
+    reply(browser, "already has ratings by one", True)
     rate(browser, 2, slice(2, 4))
     browser.switch_to.window(first)
     wait_for(lambda: len(checked(browser)) == 8)

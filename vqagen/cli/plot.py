@@ -28,6 +28,7 @@ def plot(
     """Draw figures for a paper, as PDF and PNG: drops by shift, severity curves, the joint matrix, and models."""
     from vqagen.dataset.built import Built
     from vqagen.evaluation.keys import KeyChoice
+    from vqagen.evaluation.report import doubts_of
     from vqagen.evaluation.score import Reading, score
     from vqagen.figures import check_model_count, pictures
     from vqagen.figures.folder import check_folder, write_folder
@@ -48,4 +49,4 @@ def plot(
     for name, needs in lacking.items():
         print(f"Not drawn: {name}, which needs {needs}.", file=sys.stderr)
     stale = [f"{out} also has figures that this run did not draw: {', '.join(older)}."] if older else []
-    print_warnings(report, [*report["ranking_warnings"]["shifts"], *report["ranking_warnings"]["models"], *stale])
+    print_warnings(report, [*doubts_of(report), *stale])

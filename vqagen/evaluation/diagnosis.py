@@ -83,7 +83,10 @@ class Diagnosis:
             if (fault := self._faults[kind]).count:
                 yield f"{fault.count:,} {words}: {', '.join(fault.ids)}{' ...' * (fault.count > len(fault.ids))}"
         if self._faults["missing"].count and (flags := self._filters_that_fit()):
-            yield f"whole groups of rows have no prediction. If they were left out on purpose, add {flags}"
+            yield (
+                "whole groups of rows have no prediction. For an unfinished run, use --only-answered. "
+                f"If they were left out on purpose, add {flags}"
+            )
         rows = sum(len(marks.score) for marks in self._paper.marks.values())
         for kind, words in ANSWER_FAULTS.items():
             fault = self._faults[kind]

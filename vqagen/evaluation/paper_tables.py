@@ -7,17 +7,18 @@ from vqagen.core.tables import Table
 from vqagen.evaluation.model_tables import faults_in
 from vqagen.evaluation.report import Group, ModelReport, Percentage, RankedShift, ScoreReport, models_of, shift_figures
 from vqagen.evaluation.robustness import VIEW_ORDER
-from vqagen.evaluation.scope import scope_words
+from vqagen.evaluation.scope import joint_words, missing_words, scope_words
 
 _WORST = 5
 N_QUESTIONS = "Each shift rests on n questions."
-ONLY_JOINT = "Where only the joint view was predicted, a shift's rows have the other side shifted too."
 
 
-def _with_best(figures: Sequence[Percentage | None], best: Callable[[list[float]], float]) -> list[Any]:
-    """Values that print alike are marked alike."""
+def _with_best(
+    models: list[ModelReport], figures: Sequence[Percentage | None], best: Callable[..., float]
+) -> list[Any]:
+    """Values that print alike are marked alike. None is marked while a model has missing rows."""
     values = [round(figure["value"], 2) for figure in figures if figure]
-    if len(values) < 2:
+    if len(values) < 2 or missing_words(models):
         return list(figures)
     return [figure and {**figure, "best": round(figure["value"], 2) == best(values)} for figure in figures]
 
@@ -31,7 +32,9 @@ def _views(models: list[ModelReport]) -> list[str]:
 
 
 def _models_down(models: list[ModelReport], views: list[str], key: str, best: Callable[..., float]) -> list[list[Any]]:
-    columns = [_with_best([_figure(model["summary"].get(view), key) for model in models], best) for view in views]
+    columns = [
+        _with_best(models, [_figure(model["summary"].get(view), key) for model in models], best) for view in views
+    ]
     return [[column[at] for column in columns] for at in range(len(models))]
 
 
@@ -63,7 +66,8 @@ def drops(report: ScoreReport) -> Iterator[Table]:
         kinds = {"all": "drop"} | kinds
     figures = {words: _models_down(models, views, key, min) for words, key in kinds.items()}
     rows = [[model["name"], words, *figures[words][at]] for at, model in enumerate(models) for words in kinds]
-    yield Table("Drop from clean on the same questions, in points", ["model", "rows", *views], rows, label="drops")
+    title = "Drop from clean on the same questions, in points"
+    yield Table(title, ["model", "rows", *views], rows, notes=missing_words(models), label="drops")
 
 
 def ranks_by_drop(report: ScoreReport) -> bool:
@@ -79,10 +83,12 @@ def _by_shift(report: ScoreReport, ranking: list[RankedShift], keys: dict[str, s
             figures = [_figure(groups[0], key) for key in keys]
         else:
             key = next(iter(keys))
-            figures = _with_best([_figure(group, key) for group in groups], max if key == "accuracy" else min)
+            figures = _with_best(models, [_figure(group, key) for group in groups], max if key == "accuracy" else min)
         rows.append([ranked["shift"], next(group["questions"] for group in groups if group), *figures])
     columns = list(keys.values()) if len(models) == 1 else [model["name"] for model in models]
-    notes = (N_QUESTIONS, *[ONLY_JOINT] * any(ranked["view"] == "joint" for ranked in ranking))
+    notes = (N_QUESTIONS, *joint_words(ranking), *missing_words(models))
+    if (largest := ranking[0]["mean_drop"]) is not None and largest <= 0:
+        notes += ("No shift lowers the accuracy.",)
     return Table(title, ["shift", "n", *columns], rows, notes=notes, label=label)
 
 
@@ -111,6 +117,7 @@ def worst(report: ScoreReport) -> Iterator[Table]:
 def shift_accuracy(report: ScoreReport, most: int | None = None) -> Iterator[Table]:
     if ranking := report["ranking"][:most]:
         title = f"Accuracy by shift, {_order_words(report, len(ranking))}"
+        title = title.replace("worst first", "largest drop first", 1) if ranks_by_drop(report) else title
         yield _by_shift(report, ranking, {"accuracy": "accuracy"}, title, "shift-accuracy")
 
 
@@ -122,4 +129,10 @@ def comparison(report: ScoreReport) -> Iterator[Table]:
     ]
     if rows:
         header = ["model", "view", "accuracy", "drop"]
-        yield Table(f"Paired difference from {report['name']}", header, rows, label="comparison")
+        yield Table(
+            f"Paired difference from {report['name']}",
+            header,
+            rows,
+            notes=missing_words(models_of(report)),
+            label="comparison",
+        )

@@ -6,7 +6,7 @@ import numpy as np
 
 from vqagen.core.records import NONE
 from vqagen.evaluation.exam import Exam
-from vqagen.evaluation.intervals import Bootstrap, Mean, summed_up
+from vqagen.evaluation.intervals import Bootstrap, Mean, percent, summed_up
 from vqagen.evaluation.marking import Paper
 from vqagen.evaluation.report import Difference, RankedShift
 from vqagen.evaluation.robustness import VIEW_ORDER, shifted_rows
@@ -28,8 +28,8 @@ def _photos(exam: Exam, question: np.ndarray) -> int:
 
 
 def _view_for(side: str, papers: list[Paper]) -> str:
-    """A side's own view shows its shifts without the other side's, so it wins a tie."""
-    return max((side, "joint"), key=lambda view: sum(view in paper.marks for paper in papers))
+    """Its own if any model has it, so that a model with fewer views does not change the others' figures."""
+    return side if any(side in paper.marks for paper in papers) else "joint"
 
 
 def has_drops(papers: list[Paper]) -> bool:
@@ -54,7 +54,9 @@ def _shift_losses(exam: Exam, papers: list[Paper], bootstrap: Bootstrap) -> Iter
         for name in sorted(name for name in shifts.names if name not in (None, NONE)):
             if len(at := np.flatnonzero(shifted & shifts.equals(name))):
                 mean = bootstrap.mean_by_question(loss[at], rows.question[at])
-                yield RankedShift(shift=name, side=side, view=view), mean, _photos(exam, rows.question[at])
+                drop = percent(mean.value) if has_drops(papers) else None
+                ranked = RankedShift(shift=name, side=side, view=view, mean_drop=drop)
+                yield ranked, mean, _photos(exam, rows.question[at])
 
 
 def rank_shifts(exam: Exam, papers: list[Paper], bootstrap: Bootstrap) -> tuple[list[RankedShift], list[str]]:
@@ -63,18 +65,18 @@ def rank_shifts(exam: Exam, papers: list[Paper], bootstrap: Bootstrap) -> tuple[
     ranking = [ranked for ranked, _, _ in found]
     if len(found) < 2:
         return ranking, []
-    photos = _photos(exam, np.arange(len(exam.questions)))
+    photos = max(count for _, _, count in found)
     if photos < FEW_PHOTOS:
         return ranking, [
             f"The sample is too small to rank the shifts: it has {photos} of the {FEW_PHOTOS} photos needed."
         ]
     warnings = []
-    (worst, worst_loss, _), *others = found
+    (worst, worst_loss, worst_photos), *others = found
     rivals = sum(_is_unsure(worst_loss.less(loss)) for _, loss, _ in others)
     if rivals > min(_MOST_RIVALS, len(others) // 2):
         warnings.append(
-            f"The sample is too small to rank the shifts: with {photos:,} photos, {rivals} of the other {len(others)} "
-            f"cannot be told from the worst, {worst['shift']}."
+            f"The sample is too small to rank the shifts: on {worst_photos:,} photos, the worst, {worst['shift']}, "
+            f"cannot be told from {rivals} of the others."
         )
     if thin := [ranked["shift"] for ranked, _, count in found if count < FEW_PHOTOS]:
         names = ", ".join(thin[:_NAMED]) + (f" and {len(thin) - _NAMED} more" if len(thin) > _NAMED else "")
@@ -82,25 +84,28 @@ def rank_shifts(exam: Exam, papers: list[Paper], bootstrap: Bootstrap) -> tuple[
     return ranking, warnings
 
 
-def doubts_about_best(exam: Exam, papers: list[Paper], bootstrap: Bootstrap) -> list[str]:
+def doubts_about_best(exam: Exam, papers: list[Paper], bootstrap: Bootstrap, by_drop: bool) -> list[str]:
+    """The best has the highest accuracy, or the least drop."""
+    papers = [paper for paper in papers if "clean" in paper.marks or not by_drop]
     if len(papers) < 2:
         return []
     photos = _photos(exam, np.arange(len(exam.questions)))
     if photos < FEW_PHOTOS:
         return [f"The sample is too small to rank the models: it has {photos} of the {FEW_PHOTOS} photos needed."]
     views_of: dict[tuple[str, str], list[str]] = {}
-    for view in (view for view in VIEW_ORDER if view in exam.rows):
+    for view in (view for view in VIEW_ORDER if view in exam.rows and not (by_drop and view == "clean")):
         at = np.flatnonzero(shifted_rows(exam.rows[view]))
         means = {
-            paper.name: bootstrap.mean_by_question(paper.marks[view].score[at], exam.rows[view].question[at])
+            paper.name: bootstrap.mean_by_question(losses(exam, paper, view, by_drop)[at], exam.rows[view].question[at])
             for paper in papers
             if view in paper.marks and len(at)
         }
-        names = sorted(means, key=lambda name: -means[name].value)
+        names = sorted(means, key=lambda name: means[name].value)
         if rivals := [name for name in names[1:] if _is_unsure(means[names[0]].less(means[name]))]:
             views_of.setdefault((names[0], ", ".join(rivals)), []).append(view)
+    figure = "drop" if by_drop else "accuracy"
     return [
-        f"The sample is too small to rank {best} above {rivals}, in these views: {', '.join(views)}."
+        f"The sample is too small to rank {best} above {rivals} by {figure}, in these views: {', '.join(views)}."
         for (best, rivals), views in views_of.items()
     ]
 

@@ -139,6 +139,8 @@ class RankedShift(TypedDict):
     side: str
     view: str
     """The side's own view, or the joint one if that is what was predicted."""
+    mean_drop: float | None
+    """Over the models. None if one has no clean predictions."""
 
 
 class ModelReport(TypedDict):
@@ -186,7 +188,7 @@ class ScoreReport(ModelReport):
     ranking: list[RankedShift]
     """The worst first."""
     ranking_warnings: dict[str, list[str]]
-    """Under `shifts` and `models`."""
+    """About the order of the `shifts`, and of the `models` by accuracy and by their `drops`."""
 
 
 def clean_of(group: Group) -> Percentage:
@@ -195,6 +197,12 @@ def clean_of(group: Group) -> Percentage:
 
 def models_of(report: ScoreReport) -> list[ModelReport]:
     return [report, *report["others"]]
+
+
+def doubts_of(report: ScoreReport, kinds: Collection[str | None] = ("shifts", "models", "drops")) -> list[str]:
+    return list(
+        dict.fromkeys(text for kind, texts in report["ranking_warnings"].items() if kind in kinds for text in texts)
+    )
 
 
 def shift_figures(model: ModelReport, ranked: RankedShift) -> Group | None:

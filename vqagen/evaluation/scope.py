@@ -1,6 +1,6 @@
 """Words for what a score is of, so that a table or a figure says it wherever it is copied."""
 
-from vqagen.evaluation.report import ModelReport
+from vqagen.evaluation.report import ModelReport, RankedShift
 
 
 def metric_words(report: ModelReport) -> str:
@@ -19,7 +19,21 @@ def scope_words(report: ModelReport) -> str:
     if report["excluded_rows"]:
         words.append(f"less {report['excluded_rows']:,} excluded rows")
     filters = report["filters"]
-    words += [f"only {' and '.join(names)}" for names in (filters["image_shifts"], filters["question_shifts"]) if names]
+    chosen = {"image": filters["image_shifts"], "question": filters["question_shifts"]}
+    words += [f"{side}s only under {' and '.join(names)}" for side, names in chosen.items() if names]
     if filters["skip_risky"]:
         words.append("without risky rows")
     return ", ".join(words)
+
+
+def missing_words(models: list[ModelReport]) -> tuple[str, ...]:
+    """A row that is missing both clean and shifted drops by nothing, so an unfinished file would look robust."""
+    counts = {
+        model["name"]: sum(view["faulty_rows"]["missing"] for view in model["views"].values()) for model in models
+    }
+    return tuple(f"{name} lacks {count:,} of its rows, which score 0." for name, count in counts.items() if count)
+
+
+def joint_words(ranking: list[RankedShift]) -> tuple[str, ...]:
+    sides = " and ".join(sorted({ranked["side"] for ranked in ranking if ranked["view"] == "joint"}))
+    return (f"The {sides} shifts are scored in the joint view, so the other side is shifted too.",) if sides else ()

@@ -176,7 +176,11 @@ def score(
         others=[reports[path] for path in rest],
         comparison={paper.name: differences(exam, compared[0], paper, bootstrap) for paper in compared[1:]},
         ranking=ranking,
-        ranking_warnings={"shifts": doubts, "models": doubts_about_best(exam, compared, bootstrap)},
+        ranking_warnings={
+            "shifts": doubts,
+            "models": doubts_about_best(exam, compared, bootstrap, by_drop=False),
+            "drops": doubts_about_best(exam, compared, bootstrap, by_drop=True),
+        },
     )
     return Scored(whole, exam, compared)
 

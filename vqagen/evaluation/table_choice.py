@@ -6,7 +6,7 @@ from typing import NamedTuple
 from vqagen.core.errors import InputError, unknown
 from vqagen.core.tables import Table
 from vqagen.evaluation import model_tables, paper_tables
-from vqagen.evaluation.report import ModelReport, ScoreReport, models_of
+from vqagen.evaluation.report import ModelReport, ScoreReport, doubts_of, models_of
 from vqagen.evaluation.scope import metric_words
 
 
@@ -24,7 +24,7 @@ def _for_each_model(make: Callable[[ModelReport], Iterable[Table]]) -> Callable[
 _SHIFTED = "predictions for a shifted view"
 _KINDS = {
     "summary": _Kind(paper_tables.summary, ranks="models"),
-    "drops": _Kind(paper_tables.drops, "predictions for the clean view and a shifted one"),
+    "drops": _Kind(paper_tables.drops, "predictions for the clean view and a shifted one", "drops"),
     "worst": _Kind(paper_tables.worst, _SHIFTED, "shifts"),
     "shifts": _Kind(paper_tables.shifts, _SHIFTED, "shifts"),
     "shift-accuracy": _Kind(paper_tables.shift_accuracy, _SHIFTED, "shifts"),
@@ -64,5 +64,4 @@ def score_tables(report: ScoreReport, names: Sequence[str], required: Collection
 
 def ranking_warnings(report: ScoreReport, names: Sequence[str]) -> list[str]:
     """Those that bear on these tables."""
-    ranked = {_KINDS[name].ranks for name in names}
-    return [text for kind, texts in report["ranking_warnings"].items() if kind in ranked for text in texts]
+    return doubts_of(report, {_KINDS[name].ranks for name in names})

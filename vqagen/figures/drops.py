@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from vqagen.evaluation.paper_tables import N_QUESTIONS, ONLY_JOINT, ranks_by_drop
+from vqagen.evaluation.paper_tables import N_QUESTIONS, ranks_by_drop
 from vqagen.evaluation.report import Group, ModelReport, Percentage, RankedShift, ScoreReport, models_of, shift_figures
+from vqagen.evaluation.scope import joint_words
 from vqagen.figures.style import (
     TALLEST,
     Drawing,
@@ -87,7 +88,8 @@ def drops(report: ScoreReport) -> Iterator[Drawing]:
         add_legend(figure, _bars(axes, report, ranking, by_drop))
     else:
         _dots(axes, models, ranking, by_drop)
-        add_legend(figure, model_entries(models))
+        drawn = {at for at, model in enumerate(models) for ranked in ranking if shift_figures(model, ranked)}
+        add_legend(figure, model_entries(models, drawn))
     _name_rows(axes, models, ranking)
     axes.axvline(0, color="black", linewidth=0.5)
     axes.spines["left"].set_visible(False)
@@ -99,6 +101,6 @@ def drops(report: ScoreReport) -> Iterator[Drawing]:
         f" for {report['name']}, worst first" if len(models) == 1 else ", worst first on average",
         f": the worst {len(ranking)} of {len(report['ranking'])}" * (len(ranking) < len(report["ranking"])),
         f". {N_QUESTIONS}",
-        f" {ONLY_JOINT}" * any(ranked["view"] == "joint" for ranked in ranking),
+        *(f" {words}" for words in joint_words(ranking)),
     ]
     yield Drawing("drops", "".join(sentences), figure)

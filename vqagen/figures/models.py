@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vqagen.evaluation.report import ScoreReport, clean_of, models_of
 from vqagen.evaluation.robustness import VIEW_ORDER
-from vqagen.figures.style import Drawing, add_legend, bounds, mark_of, model_entries, new_figure, point
+from vqagen.figures.style import Drawing, add_legend, bounds, mark_of, model_entries, new_figure, percent_ticks, point
 
 _HEIGHTS = {1: 2.6, 2: 1.95, 3: 1.5}
 
@@ -25,16 +25,16 @@ def clean_against_shifted(report: ScoreReport) -> Iterator[Drawing]:
     for view, at, clean, shifted in points:
         point(panels[view], clean, shifted, mark_of(at))
     ends = [end for _, _, clean, shifted in points for end in (*bounds(clean), *bounds(shifted))]
-    margin = 1 + 0.05 * (max(ends) - min(ends))
+    margin = max(2, 0.05 * (max(ends) - min(ends)))
     limits = (min(ends) - margin, max(ends) + margin)
     for view, axes in panels.items():
         axes.plot(limits, limits, color="0.55", linewidth=0.5, linestyle="--", zorder=1)
         axes.set(xlim=limits, ylim=limits, title=view)
-        axes.locator_params(nbins=4, steps=[1, 2, 5, 10])
+        percent_ticks(axes.xaxis, 4)
+        percent_ticks(axes.yaxis, 4)
         axes.grid()
     figure.supxlabel("Clean accuracy on the same questions (%)")
     panels[views[0]].set_ylabel("Shifted accuracy (%)")
-    drawn = {at for _, at, *_ in points}
-    add_legend(figure, [entry for at, entry in enumerate(model_entries(models)) if at in drawn])
+    add_legend(figure, model_entries(models, {at for _, at, *_ in points}))
     caption = "Clean against shifted accuracy, by view. A model's distance below the dashed line is its drop."
     yield Drawing("models", caption, figure)

@@ -6,7 +6,17 @@ from matplotlib.axes import Axes
 
 from vqagen.evaluation.corruption_error import severity_curves
 from vqagen.evaluation.report import Group, ModelReport, Percentage, ScoreReport, clean_of, models_of
-from vqagen.figures.style import Drawing, add_legend, line_of, mark_of, model_entries, new_figure, point, shortened
+from vqagen.figures.style import (
+    Drawing,
+    add_legend,
+    line_of,
+    mark_of,
+    model_entries,
+    new_figure,
+    percent_ticks,
+    point,
+    shortened,
+)
 
 Curve = dict[int, Percentage]
 """By severity, where 0 is clean."""
@@ -69,11 +79,12 @@ def severity(report: ScoreReport) -> Iterator[Drawing]:
         axes.set_xticks(levels)
         axes.set_xlim(levels[0] - 0.6, levels[-1] + 0.6)
         axes.tick_params(labelleft=at % columns == 0)
-        axes.locator_params(axis="y", nbins=4, steps=[1, 2, 5, 10])
+        percent_ticks(axes.yaxis, 4)
         axes.grid(axis="y")
     figure.supxlabel("Severity (0 is clean)" if 0 in levels else "Severity")
     figure.supylabel("Accuracy (%)")
-    add_legend(figure, model_entries(models_of(report), with_lines=True))
+    drawn = {at for curves in panels.values() for at, curve in enumerate(curves) if curve}
+    add_legend(figure, model_entries(models_of(report), drawn, with_lines=True))
     which = "the worst shifts" if len(panels) < len(every_panel) else "each shift that has severities"
     caption = "Joint accuracy by severity." if "all joint rows" in panels else f"Accuracy by severity, under {which}."
     yield Drawing("severity", caption, figure)

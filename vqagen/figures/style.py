@@ -1,13 +1,15 @@
 """What the figures share: their size, their type, and the mark of each model."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import LineStyleType
 
 from vqagen.evaluation.report import ModelReport, Percentage
@@ -83,6 +85,12 @@ def bounds(figure: Percentage) -> list[float]:
     return figure["interval"] or [figure["value"], figure["value"]]
 
 
+def percent_ticks(axis: Axis, most: int) -> None:
+    """An axis has a margin, which may reach past 0 or 100. No tick is labelled there."""
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda value, _: f"{value:zg}" if 0 <= value <= 100 else "")
+
+
 def point(axes: Axes, x: Percentage | float, y: Percentage | float, mark: dict[str, Any]) -> None:
     """With a line for the interval of each coordinate that has one."""
     across, up = (each["value"] if isinstance(each, dict) else each for each in (x, y))
@@ -107,8 +115,11 @@ def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
         text.set_text(label)
 
 
-def model_entries(models: list[ModelReport], with_lines: bool = False) -> list[tuple[Artist, str]]:
+def model_entries(
+    models: list[ModelReport], drawn: Collection[int], with_lines: bool = False
+) -> list[tuple[Artist, str]]:
     return [
         (Line2D([], [], linestyle=line_of(at) if with_lines else "none", **mark_of(at)), model["name"])
         for at, model in enumerate(models)
+        if at in drawn
     ]

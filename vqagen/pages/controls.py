@@ -30,10 +30,10 @@ _SCENES = [
         _ANIMAL,
     ),
     _Scene(
-        "pizza donut sandwich",
+        "pizza",
         "food eat eating meal dish plate table kitchen oven restaurant cook cooking breakfast lunch dinner dessert "
         "snack meat vegetable vegetarian fruit cheese bread sauce topping slice piece healthy drink cup fork knife "
-        "box cake doughnut hungry sweet calorie holding party",
+        "box cake donut sandwich hungry sweet calorie holding party",
         _DISH,
     ),
     _Scene(
@@ -49,13 +49,14 @@ _SCENES = [
     ),
     _Scene(
         "toilet bathtub",
-        "room bathroom restroom sink tub shower mirror towel tile floor wall paper lid seat clean soap flush",
+        "room bathroom restroom sink tub shower mirror towel tile floor wall paper lid seat clean soap "
+        "flush toothbrush",
         ("Is the {} clean?", "What is next to the {}?", "What color is the {}?"),
     ),
     _Scene(
         "airplane helicopter locomotive",
         "plane jet aircraft airline airport runway fly flying sky cloud wing engine propeller pilot vehicle train "
-        "track rail station transportation passenger smoke steam",
+        "track rail station transportation passenger smoke steam kite",
         ("Is the {} moving?", "What is written on the {}?", "What color is the {}?"),
     ),
 ]

@@ -14,9 +14,9 @@ from vqagen.dataset.exports.stream import short_signature
 from vqagen.dataset.manifest import BUILD_KEY
 from vqagen.dataset.placements import mixing_warnings
 from vqagen.dataset.strength import dataset_strength, strength_table
-from vqagen.evaluation.crossing import crossing
+from vqagen.evaluation.crossing import crossings
 from vqagen.evaluation.paper_tables import ranks_by_drop
-from vqagen.evaluation.report import models_of
+from vqagen.evaluation.report import doubts_of, models_of
 from vqagen.evaluation.scope import metric_words
 from vqagen.evaluation.score import Scored
 from vqagen.evaluation.table_choice import score_tables
@@ -56,20 +56,22 @@ def _largest_first(bars: Mapping[str, float | None]) -> dict[str, float]:
 
 def _models_section(corpus: Built, gallery: Gallery, scored: Scored, seed: int) -> dict[str, Any]:
     report, models = scored.report, models_of(scored.report)
-    doubts = report["ranking_warnings"]
     figures = {
         name: {"caption": caption, "url": f"data:image/svg+xml;base64,{base64.b64encode(files['svg']).decode()}"}
         for name, caption, files in pictures(report, ("svg",)).made
     }
     return {
         "names": [model["name"] for model in models],
-        "warnings": [*(text for model in models for text in model["warnings"]), *doubts["shifts"], *doubts["models"]],
+        "warnings": [*(text for model in models for text in model["warnings"]), *doubts_of(report)],
         "metric": metric_words(report),
         "has_drops": ranks_by_drop(report),
+        "worst": [
+            each["shift"] for each in report["ranking"][:3] if each["mean_drop"] is None or each["mean_drop"] > 0
+        ],
         "tables": score_tables(report, ["summary", "drops", "comparison", "measures"]),
         "shift_tables": score_tables(report, ["shifts"]),
         "figures": figures,
-        "crossings": {model["name"]: grid for model in models if (grid := crossing(model))},
+        "crossings": crossings(models),
         "thin_cell": THIN_CELL,
         "failures": failures(corpus, gallery, scored, seed),
     }

@@ -12,7 +12,7 @@ from vqagen.core.errors import InputError
 from vqagen.core.hashing import digest
 from vqagen.core.records import NONE
 from vqagen.dataset.built import Built
-from vqagen.pages import embedded, is_survey, write_page
+from vqagen.pages import embedded, write_page
 from vqagen.pages.controls import Controls
 
 MOST_SETS, _SIDE, _BYTES = 100, 640, 100_000
@@ -80,7 +80,7 @@ def write_survey(corpus: Built, page: Path, sets: int, seed: int) -> Written:
 def write_with_key(template: str, page: Path, key: dict[str, Any], **values: Any) -> None:
     if key_path(page).exists() and key["survey"] not in key_path(page).read_text(encoding="utf-8"):
         raise InputError(f"{key_path(page)} is another survey's key, which its ratings need. Choose another name.")
-    if is_survey(page) and key["survey"].encode() not in page.read_bytes():
-        raise InputError(f"{page} is another survey, which its raters need. Choose another name.")
+    if page.exists() and page.stat().st_size and key["survey"].encode() not in page.read_bytes():
+        raise InputError(f"{page} is another survey, or a report. Choose another name.")
     write_page(template, page, survey=key["survey"], **values)
     key_path(page).write_text(json.dumps(key, indent=1) + "\n", encoding="utf-8")

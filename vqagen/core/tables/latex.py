@@ -1,4 +1,4 @@
-"""Tables that fit a page, and need no package but booktabs. Lengths are in points, for a 10 pt document."""
+"""Tables that fit a page, and need no package but booktabs. Lengths are in points."""
 
 import re
 from collections import Counter
@@ -10,6 +10,12 @@ from vqagen.core.tables.table import Printed, Table, columns_that_fit, folded
 _ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 _ESCAPES |= {character: f"\\{character}" for character in "&%$#_{}"}
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi "
+    "pi rho sigma tau upsilon phi chi psi omega"
+)
+_ESCAPES |= {letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστυφχψω", _GREEK.split(), strict=True)}
+_LAST_LATIN = "\u017f"
 
 # The article class has the narrowest text of the usual ones, and a two-column paper has the narrowest columns.
 _PAGE_WIDTH, _COLUMN_WIDTH, _PAGE_LINES = 345, 218, 42
@@ -30,7 +36,7 @@ def _escaped(text: str) -> str:
 
 
 def _width(text: str) -> float:
-    """At least what Computer Modern takes in \\small."""
+    """At least what Computer Modern takes at 9 pt."""
 
     def of(character: str) -> float:
         if character in " .,[]()ijlf'-":
@@ -69,7 +75,7 @@ def _figure(cell: Printed, is_stacked: bool) -> _Box:
         value = _Box(rf"\textbf{{{value.code}}}", 1.15 * value.width)
     if not cell.spread:
         return value
-    spread = _Box(rf"{{\scriptsize {_with_minus(cell.spread)}}}", 0.83 * width(cell.spread))
+    spread = _Box(rf"\spread{{{_with_minus(cell.spread)}}}", 0.83 * width(cell.spread))
     if is_stacked:
         return _piled([value, spread], "r", "t")
     return _Box(f"{value.code} {spread.code}", value.width + _width(" ") + spread.width)
@@ -123,7 +129,8 @@ def _float(rows: list[list[_Box]], labels: int, caption: str, label: str) -> str
     header, *body = (" & ".join(box.code for box in row) + r" \\" for row in rows)
     lines = [
         rf"\begin{{{kind}}}[tp]",
-        rf"\centering\small\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}\setlength{{\belowcaptionskip}}{{4pt}}",
+        r"\centering\fontsize{9}{11}\selectfont\def\spread#1{{\fontsize{7}{8}\selectfont #1}}",
+        rf"\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}\setlength{{\belowcaptionskip}}{{4pt}}",
         rf"\caption{{{_escaped(' '.join(caption.split()))}}}",
         rf"\label{{tab:{label}}}",
         rf"\begin{{tabular}}{{@{{}}{'l' * labels}{'r' * (len(rows[0]) - labels)}@{{}}}}",
@@ -160,4 +167,6 @@ def for_latex(tables: list[Table]) -> str:
             label = stem if uses[stem] == 1 else f"{stem}:{uses[stem]}"
             caption = f"{table.title}, continued." if number else _caption(table)
             parts.append(_float(rows, table.label_columns, caption, label))
+    if max("".join(parts)) > _LAST_LATIN:
+        parts.insert(1, "% Some names are not in Latin letters. Use XeLaTeX and a font that has them, or rename them.")
     return "\n".join(parts)

@@ -25,6 +25,7 @@ const keyFor = rater => prefix + (rater ? `of ${rater.toLowerCase()}` : `without
 // The tab remembers whose draft it shows. So a reload goes on, and a new tab starts empty.
 let current = stored(() => sessionStorage.getItem(survey)) ?? keyFor("");
 const draft = () => read(current) ?? {rater: "", choices: {}};
+const hasChoices = some => Object.keys(some?.choices ?? {}).length > 0;
 const ratedIn = ({choices}) => items.filter(item => [...item.querySelectorAll("input")].every(({name}) => name in choices)).length;
 
 function turnTo(key) {
@@ -44,7 +45,7 @@ function show() {
 }
 
 function showOtherDrafts() {
-  const others = draftKeys().filter(key => key !== current && Object.keys(read(key).choices).length);
+  const others = draftKeys().filter(key => key !== current && hasChoices(read(key)));
   document.querySelector("#drafts ul").replaceChildren(...others.map(key => {
     const other = read(key), line = document.createElement("li");
     const add = (value, onclick) => line.append(" ", Object.assign(document.createElement("input"), {type: "button", value, onclick}));
@@ -56,15 +57,21 @@ function showOtherDrafts() {
   document.querySelector("#drafts summary span").textContent = others.length;
 }
 
-// Another name is another rater. Only choices that were made before any name was given go with it.
+// A changed name may be a correction or another rater, and a known name may be a namesake's. So the page asks.
 function takeName() {
-  const rater = form.elements.rater.value.trim(), before = draft();
-  if (rater === before.rater) return;
-  const unnamed = before.rater ? null : current, key = keyFor(rater);
-  write(key, {rater, choices: {...read(key)?.choices, ...unnamed && before.choices}});
-  if (unnamed) forget(unnamed);
+  const rater = form.elements.rater.value.trim(), key = keyFor(rater), before = draft(), known = read(key);
+  if (rater === before.rater) return true;
+  if (key !== current && hasChoices(known) && !confirm(`This browser already has ratings by ${known.rater}. Are they yours?\n\nOK goes on with them. If they are not, cancel and choose another name.`)) {
+    form.elements.rater.value = before.rater;
+    return false;
+  }
+  const isSameRater = key === current || !before.rater || !hasChoices(before) || !!rater && !hasChoices(known)
+    && confirm(`Are the choices on this page yours?\n\nOK keeps them, under the name ${rater}. Cancel starts an empty form, and keeps them for ${before.rater}.`);
+  write(key, {rater, choices: {...known?.choices, ...isSameRater && before.choices}});
+  if (isSameRater && key !== current) forget(current);
   turnTo(key);
   showChoices();
+  return true;
 }
 
 function download({rater, choices}) {
@@ -88,8 +95,7 @@ for (const radio of radios) radio.addEventListener("change", () => {
 });
 form.addEventListener("submit", event => {
   event.preventDefault();
-  takeName();
-  if (!form.reportValidity()) return;
+  if (!takeName() || !form.reportValidity()) return;
   const finished = draft();
   turnTo(keyFor(""));
   show();
