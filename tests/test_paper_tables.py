@@ -12,6 +12,7 @@ from statistics import fmean
 import pytest
 
 from tests.planted import WEAK, predict
+from tests.sources import rows_of
 from vqagen import InputError
 from vqagen.dataset.built import Built
 
@@ -88,6 +89,17 @@ def test_a_model_with_fewer_views_does_not_change_anothers_figures(planted, cli,
     alone, together = (figures(cli, planted.dataset, *some, "--table=shifts") for some in (files[:1], files))
     drop = together["Drop by shift, worst first on average", "fog", "strong"]
     assert drop == alone["Drop by shift, worst first, for strong", "fog", "drop"]
+
+
+def test_a_shift_with_a_few_photos_cannot_lead(planted, cli, tmp_path):
+    dataset = shutil.copytree(planted.dataset, tmp_path / "out")
+    rows = [row for row in rows_of(dataset) if row["image_shift"] == "pixelate" and int(row["image_id"]) > 1003]
+    (tmp_path / "gone.jsonl").write_text("\n".join(json.dumps({"id": row["id"], "reason": "test"}) for row in rows))
+    cli("exclude", dataset, tmp_path / "gone.jsonl")
+    report = json.loads(cli("score", dataset, predict(dataset, tmp_path / "m.jsonl", 1), "--json").out)
+    first, *_, last = report["ranking"]
+    assert (first["shift"], last["shift"]) == ("british_critic", "pixelate") and last["mean_drop"] > first["mean_drop"]
+    assert "Too few photos (under 30) to rank: pixelate." in report["ranking_warnings"]["shifts"]
 
 
 def test_a_small_sample_is_warned_of(planted, built, cli, tmp_path):

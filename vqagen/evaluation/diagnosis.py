@@ -34,7 +34,7 @@ ANSWER_FAULTS = {
     "number_format": "answers are the label's number written in another way, and score 0 (pandas writes 2 as 2.0)",
 }
 # A few long answers are just wrong ones.
-_WORDY_SHARE_WORTH_A_WARNING = 0.05
+WORDY_SHARE_WORTH_A_WARNING = 0.05
 _SHARE_THAT_LOOKS_LIKE_LABELS = 0.95
 
 
@@ -90,7 +90,7 @@ class Diagnosis:
         rows = sum(len(marks.score) for marks in self._paper.marks.values())
         for kind, words in ANSWER_FAULTS.items():
             fault = self._faults[kind]
-            if fault.count and (kind != "wordy" or fault.count >= _WORDY_SHARE_WORTH_A_WARNING * rows):
+            if fault.count and (kind != "wordy" or fault.count >= WORDY_SHARE_WORTH_A_WARNING * rows):
                 yield f"{fault.count:,} of {rows:,} {words}. The first is {fault.ids[0]}: {fault.example}"
         if not any(self._faults[kind].count for kind in ANSWER_FAULTS):
             yield from self._no_answer_is_right()

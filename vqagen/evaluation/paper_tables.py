@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from vqagen.core.tables import Table
+from vqagen.evaluation.diagnosis import WORDY_SHARE_WORTH_A_WARNING
 from vqagen.evaluation.model_tables import faults_in
 from vqagen.evaluation.report import Group, ModelReport, Percentage, RankedShift, ScoreReport, models_of, shift_figures
 from vqagen.evaluation.robustness import VIEW_ORDER
-from vqagen.evaluation.scope import joint_words, missing_words, scope_words
+from vqagen.evaluation.scope import missing_words, ranking_words, scope_words
 
 _WORST = 5
 N_QUESTIONS = "Each shift rests on n questions."
@@ -45,9 +46,17 @@ def _coverage_notes(models: list[ModelReport]) -> tuple[str, ...]:
     return (f"Shifted questions: {', '.join(partial)}.",) if partial else ()
 
 
+def _is_often_wordy(model: ModelReport) -> bool:
+    """Any model gives a few long wrong answers, which are no fault of its file."""
+    views = model["views"].values()
+    wordy, rows = sum(view["faulty_rows"]["wordy"] for view in views), sum(view["rows"] for view in views)
+    return wordy >= WORDY_SHARE_WORTH_A_WARNING * rows
+
+
 def summary(report: ScoreReport) -> Iterator[Table]:
     models = models_of(report)
-    views, faults = _views(models), faults_in(models)
+    views = _views(models)
+    faults = [kind for kind in faults_in(models) if kind != "wordy" or any(map(_is_often_wordy, models))]
     rows = []
     for model, figures in zip(models, _models_down(models, views, "accuracy", max), strict=True):
         faulty = [sum(view["faulty_rows"][kind] for view in model["views"].values()) for kind in faults]
@@ -86,8 +95,8 @@ def _by_shift(report: ScoreReport, ranking: list[RankedShift], keys: dict[str, s
             figures = _with_best(models, [_figure(group, key) for group in groups], max if key == "accuracy" else min)
         rows.append([ranked["shift"], next(group["questions"] for group in groups if group), *figures])
     columns = list(keys.values()) if len(models) == 1 else [model["name"] for model in models]
-    notes = (N_QUESTIONS, *joint_words(ranking), *missing_words(models))
-    if (largest := ranking[0]["mean_drop"]) is not None and largest <= 0:
+    notes = (N_QUESTIONS, *ranking_words(ranking), *missing_words(models))
+    if all(ranked["mean_drop"] is not None and ranked["mean_drop"] <= 0 for ranked in report["ranking"]):
         notes += ("No shift lowers the accuracy.",)
     return Table(title, ["shift", "n", *columns], rows, notes=notes, label=label)
 

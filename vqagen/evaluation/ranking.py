@@ -13,6 +13,8 @@ from vqagen.evaluation.robustness import VIEW_ORDER, shifted_rows
 
 # With fewer, resampling gives intervals that are too narrow to trust.
 FEW_PHOTOS = 30
+# One wrong answer would put a shift with two photos at the top.
+_RARE_PHOTOS, _RARE_SHARE = 10, 0.25
 _MOST_RIVALS = 4
 _NAMED = 3
 
@@ -55,17 +57,20 @@ def _shift_losses(exam: Exam, papers: list[Paper], bootstrap: Bootstrap) -> Iter
             if len(at := np.flatnonzero(shifted & shifts.equals(name))):
                 mean = bootstrap.mean_by_question(loss[at], rows.question[at])
                 drop = percent(mean.value) if has_drops(papers) else None
-                ranked = RankedShift(shift=name, side=side, view=view, mean_drop=drop)
+                ranked = RankedShift(shift=name, side=side, view=view, mean_drop=drop, is_rare=False)
                 yield ranked, mean, _photos(exam, rows.question[at])
 
 
 def rank_shifts(exam: Exam, papers: list[Paper], bootstrap: Bootstrap) -> tuple[list[RankedShift], list[str]]:
     """The worst first, and warnings."""
-    found = sorted(_shift_losses(exam, papers, bootstrap), key=lambda each: -round(each[1].value, 9))
+    found = list(_shift_losses(exam, papers, bootstrap))
+    photos = max((count for _, _, count in found), default=0)
+    for ranked, _, count in found:
+        ranked["is_rare"] = count < min(_RARE_PHOTOS, photos * _RARE_SHARE)
+    found.sort(key=lambda each: (each[0]["is_rare"], -round(each[1].value, 9)))
     ranking = [ranked for ranked, _, _ in found]
     if len(found) < 2:
         return ranking, []
-    photos = max(count for _, _, count in found)
     if photos < FEW_PHOTOS:
         return ranking, [
             f"The sample is too small to rank the shifts: it has {photos} of the {FEW_PHOTOS} photos needed."

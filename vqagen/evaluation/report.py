@@ -141,6 +141,8 @@ class RankedShift(TypedDict):
     """The side's own view, or the joint one if that is what was predicted."""
     mean_drop: float | None
     """Over the models. None if one has no clean predictions."""
+    is_rare: bool
+    """It has so few photos, beside the other shifts, that it comes last whatever its drop."""
 
 
 class ModelReport(TypedDict):

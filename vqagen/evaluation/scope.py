@@ -34,6 +34,10 @@ def missing_words(models: list[ModelReport]) -> tuple[str, ...]:
     return tuple(f"{name} lacks {count:,} of its rows, which score 0." for name, count in counts.items() if count)
 
 
-def joint_words(ranking: list[RankedShift]) -> tuple[str, ...]:
-    sides = " and ".join(sorted({ranked["side"] for ranked in ranking if ranked["view"] == "joint"}))
-    return (f"The {sides} shifts are scored in the joint view, so the other side is shifted too.",) if sides else ()
+def ranking_words(ranking: list[RankedShift]) -> list[str]:
+    sentences = []
+    if sides := " and ".join(sorted({ranked["side"] for ranked in ranking if ranked["view"] == "joint"})):
+        sentences.append(f"The {sides} shifts are scored in the joint view, so the other side is shifted too.")
+    if any(ranked["is_rare"] for ranked in ranking):
+        sentences.append("Shifts with very few photos come last.")
+    return sentences

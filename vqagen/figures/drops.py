@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from vqagen.evaluation.paper_tables import N_QUESTIONS, ranks_by_drop
 from vqagen.evaluation.report import Group, ModelReport, Percentage, RankedShift, ScoreReport, models_of, shift_figures
-from vqagen.evaluation.scope import joint_words
+from vqagen.evaluation.scope import ranking_words
 from vqagen.figures.style import (
     TALLEST,
     Drawing,
@@ -101,6 +101,6 @@ def drops(report: ScoreReport) -> Iterator[Drawing]:
         f" for {report['name']}, worst first" if len(models) == 1 else ", worst first on average",
         f": the worst {len(ranking)} of {len(report['ranking'])}" * (len(ranking) < len(report["ranking"])),
         f". {N_QUESTIONS}",
-        *(f" {words}" for words in joint_words(ranking)),
+        *(f" {words}" for words in ranking_words(ranking)),
     ]
     yield Drawing("drops", "".join(sentences), figure)
