@@ -13,6 +13,7 @@ from vqagen.core.json_files import json_records
 from vqagen.core.tables import Table
 
 CONDITIONS = ("original", "generated", "irrelevant")
+AUDIT_KEY_FORMAT = "vqagen-audit"
 _VERDICTS = {"yes": 1.0, "no": 0.0, "unsure": np.nan, None: np.nan}
 
 
@@ -127,7 +128,7 @@ def krippendorff_alpha(values: np.ndarray) -> float | None:
 
 def summarise(key_file: Path, paths: list[Path]) -> RatingsReport:
     key = read_document(key_file, "items", "a survey's .key.json file")
-    if key.get("format") == "vqagen-audit":
+    if key.get("format") == AUDIT_KEY_FORMAT:
         raise InputError(f"{key_file} is an audit's key. Use: vqagen audit OUT --key {key_file} FILE...")
     ratings, verdicts = _read(key, paths)
     condition = np.array([item["condition"] for item in key["items"].values()])

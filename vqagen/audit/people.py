@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from vqagen.analysis.ratings import read_document, saved_ratings
+from vqagen.analysis.ratings import AUDIT_KEY_FORMAT, read_document, saved_ratings
 from vqagen.audit.sample import Item
 from vqagen.core.errors import InputError
 from vqagen.dataset.manifest import BUILD_KEY, SHORT_SIGNATURE
 
-KEY_FORMAT = "vqagen-audit"
 _VERDICTS = {"yes": 1.0, "no": 0.0, "unsure": 0.0}
 
 
 def read_key(path: Path, signature: str) -> tuple[dict[str, Any], list[Item]]:
     key = read_document(path, "items", "an audit's .key.json file")
-    if key.get("format") != KEY_FORMAT:
+    if key.get("format") != AUDIT_KEY_FORMAT:
         raise InputError(f"{path} is not an audit's key. For a relevance survey's, use vqagen ratings.")
     if key.get(BUILD_KEY) != signature[:SHORT_SIGNATURE]:
         raise InputError(f"{path} is the key to an audit of another build.")

@@ -32,7 +32,6 @@ Mode = Annotated[str | None, Option(help=_MODE)]
 Metric = Annotated[str | None, Option(help="vqa, exact, choice, anls, relaxed or pope. Default: the dataset's.")]
 _PATHS = "The dataset, then one or more files of predictions. With --source, only the files."
 _ONLY_ANSWERED = "Score only the questions that have a prediction for every row. Otherwise a missing one scores 0."
-Paths = Annotated[list[str], Argument(metavar="OUT FILE...", help=_PATHS)]
 DefaultView = Annotated[str, Option(help="The view of predictions that name none.")]
 OnlyAnswered = Annotated[bool, Option("--only-answered", help=_ONLY_ANSWERED)]
 _TABLES = (
@@ -41,14 +40,14 @@ _TABLES = (
 
 
 def print_warnings(report: "ScoreReport", further: Iterable[str]) -> None:
-    from vqagen.evaluation.report import models_of
+    from vqagen.evaluation.report import warnings_of
 
-    for warning in (*(text for model in models_of(report) for text in model["warnings"]), *further):
+    for warning in (*warnings_of(report), *further):
         print(f"Warning: {warning}", file=sys.stderr)
 
 
 def score(
-    paths: Paths,
+    paths: Annotated[list[str], Argument(metavar="OUT FILE...", help=_PATHS)],
     source: Source = None,
     data: Data = None,
     split: Split = None,

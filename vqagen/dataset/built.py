@@ -13,7 +13,7 @@ from vqagen.dataset.excluded_rows import ExcludedRows
 from vqagen.dataset.folder import Dataset, excluded_file, open_dataset, receipt_file, shard_file, split_of
 from vqagen.dataset.manifest import Receipt, built_checksum, read_as_first_release, scoring_of, signature_of
 from vqagen.dataset.schema import TEXT_COLUMNS, VIEWS, Row
-from vqagen.dataset.shard_files import file_rows
+from vqagen.dataset.shard_files import file_rows, images_in_group
 from vqagen.dataset.views import image_column, view_of
 
 
@@ -105,10 +105,9 @@ class Built(Corpus):
             starts = np.cumsum([0, *(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))])
             groups = np.searchsorted(starts, rows["row"].to_numpy(), side="right") - 1
             for group in dict.fromkeys(groups.tolist()):
-                images = file.read_row_group(group, [column])[column].combine_chunks().field("bytes")
-                files, indices = images.dictionary.to_pylist(), images.indices.to_pylist()
+                images = images_in_group(file, group, column)
                 for row in rows.take(np.flatnonzero(groups == group)).to_pylist():
-                    yield row | {"image": files[indices[row["row"] - starts[group]]]}
+                    yield row | {"image": images[row["row"] - starts[group]]}
 
     def photo_digests(self, part: str, image_ids: Collection[str]) -> dict[str, str]:
         if not self.dataset.exists(receipt_file(part)):

@@ -91,11 +91,12 @@ def file_rows(dataset: Dataset, name: str, with_images: bool) -> Iterator[Row]:
             yield from rows
             return
         for group in range(file.num_row_groups):
-            for files in zip(*(_images(file, group, column) for column in IMAGE_COLUMNS), strict=True):
+            for files in zip(*(images_in_group(file, group, column) for column in IMAGE_COLUMNS), strict=True):
                 yield next(rows) | dict(zip(IMAGE_COLUMNS, files, strict=True))
 
 
-def _images(file: pq.ParquetFile, group: int, column: str) -> list[bytes]:
+def images_in_group(file: pq.ParquetFile, group: int, column: str) -> list[bytes]:
+    """For each of its rows. The file must be opened with the column's bytes as a dictionary."""
     images = file.read_row_group(group, [column])[column].combine_chunks().field("bytes")
     files = images.dictionary.to_pylist()
     return [files[at] for at in images.indices.to_pylist()]

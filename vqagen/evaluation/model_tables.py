@@ -5,7 +5,7 @@ from typing import Any
 
 from vqagen.core.tables import Table
 from vqagen.evaluation.diagnosis import ANSWER_FAULTS
-from vqagen.evaluation.report import Group, ModelReport
+from vqagen.evaluation.report import Group, ModelReport, faulty_rows
 from vqagen.evaluation.scope import scope_words
 
 _GROUP_COLUMNS = {
@@ -28,8 +28,7 @@ _EXCESS_ROWS = {
 
 def faults_in(models: list[ModelReport]) -> list[str]:
     """The kinds of faulty row that any of them has."""
-    counts = [view["faulty_rows"] for model in models for view in model["views"].values()]
-    return [kind for kind in ("missing", *ANSWER_FAULTS) if any(each[kind] for each in counts)]
+    return [kind for kind in ("missing", *ANSWER_FAULTS) if any(faulty_rows(model, kind) for model in models)]
 
 
 def _groups(title: str, label: str, groups: dict[str, Group]) -> Table:

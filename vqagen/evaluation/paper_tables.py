@@ -6,7 +6,17 @@ from typing import Any
 from vqagen.core.tables import Table
 from vqagen.evaluation.diagnosis import WORDY_SHARE_WORTH_A_WARNING
 from vqagen.evaluation.model_tables import faults_in
-from vqagen.evaluation.report import Group, ModelReport, Percentage, RankedShift, ScoreReport, models_of, shift_figures
+from vqagen.evaluation.report import (
+    Group,
+    ModelReport,
+    Percentage,
+    RankedShift,
+    ScoreReport,
+    faulty_rows,
+    lowers_accuracy,
+    models_of,
+    shift_figures,
+)
 from vqagen.evaluation.robustness import VIEW_ORDER
 from vqagen.evaluation.scope import missing_words, ranking_words, scope_words
 
@@ -48,9 +58,8 @@ def _coverage_notes(models: list[ModelReport]) -> tuple[str, ...]:
 
 def _is_often_wordy(model: ModelReport) -> bool:
     """Any model gives a few long wrong answers, which are no fault of its file."""
-    views = model["views"].values()
-    wordy, rows = sum(view["faulty_rows"]["wordy"] for view in views), sum(view["rows"] for view in views)
-    return wordy >= WORDY_SHARE_WORTH_A_WARNING * rows
+    rows = sum(view["rows"] for view in model["views"].values())
+    return faulty_rows(model, "wordy") >= WORDY_SHARE_WORTH_A_WARNING * rows
 
 
 def summary(report: ScoreReport) -> Iterator[Table]:
@@ -59,8 +68,7 @@ def summary(report: ScoreReport) -> Iterator[Table]:
     faults = [kind for kind in faults_in(models) if kind != "wordy" or any(map(_is_often_wordy, models))]
     rows = []
     for model, figures in zip(models, _models_down(models, views, "accuracy", max), strict=True):
-        faulty = [sum(view["faulty_rows"][kind] for view in model["views"].values()) for kind in faults]
-        rows.append([model["name"], *figures, *faulty])
+        rows.append([model["name"], *figures, *(faulty_rows(model, kind) for kind in faults)])
     header = ["model", *views, *(f"{kind.replace('_', ' ')} rows" for kind in faults)]
     yield Table(f"Accuracy on {scope_words(report)}", header, rows, notes=_coverage_notes(models), label="summary")
 
@@ -96,13 +104,13 @@ def _by_shift(report: ScoreReport, ranking: list[RankedShift], keys: dict[str, s
         rows.append([ranked["shift"], next(group["questions"] for group in groups if group), *figures])
     columns = list(keys.values()) if len(models) == 1 else [model["name"] for model in models]
     notes = (N_QUESTIONS, *ranking_words(ranking), *missing_words(models))
-    if all(ranked["mean_drop"] is not None and ranked["mean_drop"] <= 0 for ranked in report["ranking"]):
+    if not any(map(lowers_accuracy, report["ranking"])):
         notes += ("No shift lowers the accuracy.",)
     return Table(title, ["shift", "n", *columns], rows, notes=notes, label=label)
 
 
-def _order_words(report: ScoreReport, shown: int) -> str:
-    which = "worst first" if shown == len(report["ranking"]) else f"the worst {shown} of {len(report['ranking'])}"
+def _order_words(report: ScoreReport, shown: int, order: str = "worst first") -> str:
+    which = order if shown == len(report["ranking"]) else f"the worst {shown} of {len(report['ranking'])}"
     return f"{which} on average" if report["others"] else f"{which}, for {report['name']}"
 
 
@@ -125,8 +133,8 @@ def worst(report: ScoreReport) -> Iterator[Table]:
 
 def shift_accuracy(report: ScoreReport, most: int | None = None) -> Iterator[Table]:
     if ranking := report["ranking"][:most]:
-        title = f"Accuracy by shift, {_order_words(report, len(ranking))}"
-        title = title.replace("worst first", "largest drop first", 1) if ranks_by_drop(report) else title
+        order = "largest drop first" if ranks_by_drop(report) else "worst first"
+        title = f"Accuracy by shift, {_order_words(report, len(ranking), order)}"
         yield _by_shift(report, ranking, {"accuracy": "accuracy"}, title, "shift-accuracy")
 
 

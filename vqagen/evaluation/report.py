@@ -201,6 +201,20 @@ def models_of(report: ScoreReport) -> list[ModelReport]:
     return [report, *report["others"]]
 
 
+def warnings_of(report: ScoreReport) -> list[str]:
+    return [text for model in models_of(report) for text in model["warnings"]]
+
+
+def faulty_rows(model: ModelReport, kind: str) -> int:
+    """In all of its views."""
+    return sum(view["faulty_rows"][kind] for view in model["views"].values())
+
+
+def lowers_accuracy(ranked: RankedShift) -> bool:
+    """Without clean predictions, any shift may."""
+    return ranked["mean_drop"] is None or ranked["mean_drop"] > 0
+
+
 def doubts_of(report: ScoreReport, kinds: Collection[str | None] = ("shifts", "models", "drops")) -> list[str]:
     return list(
         dict.fromkeys(text for kind, texts in report["ranking_warnings"].items() if kind in kinds for text in texts)

@@ -1,6 +1,6 @@
 """Words for what a score is of, so that a table or a figure says it wherever it is copied."""
 
-from vqagen.evaluation.report import ModelReport, RankedShift
+from vqagen.evaluation.report import ModelReport, RankedShift, faulty_rows
 
 
 def metric_words(report: ModelReport) -> str:
@@ -28,9 +28,7 @@ def scope_words(report: ModelReport) -> str:
 
 def missing_words(models: list[ModelReport]) -> tuple[str, ...]:
     """A row that is missing both clean and shifted drops by nothing, so an unfinished file would look robust."""
-    counts = {
-        model["name"]: sum(view["faulty_rows"]["missing"] for view in model["views"].values()) for model in models
-    }
+    counts = {model["name"]: faulty_rows(model, "missing") for model in models}
     return tuple(f"{name} lacks {count:,} of its rows, which score 0." for name, count in counts.items() if count)
 
 

@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from vqagen.audit.people import KEY_FORMAT
+from vqagen.analysis.ratings import AUDIT_KEY_FORMAT
 from vqagen.audit.sample import Drawn, with_images
 from vqagen.core.errors import InputError
 from vqagen.core.hashing import digest
@@ -30,7 +30,7 @@ def write_audit_page(corpus: Built, page: Path, drawn: list[Drawn], per_shift: i
     }
     items = {number: each.item._asdict() for number, each in numbered.items()}
     key = {
-        "format": KEY_FORMAT,
+        "format": AUDIT_KEY_FORMAT,
         "format_version": 1,
         "survey": digest(items, shown)[:16],
         BUILD_KEY: short_signature(corpus),

@@ -16,7 +16,7 @@ from vqagen.dataset.placements import mixing_warnings
 from vqagen.dataset.strength import dataset_strength, strength_table
 from vqagen.evaluation.crossing import crossings
 from vqagen.evaluation.paper_tables import ranks_by_drop
-from vqagen.evaluation.report import RankedShift, doubts_of, models_of
+from vqagen.evaluation.report import doubts_of, lowers_accuracy, models_of, warnings_of
 from vqagen.evaluation.scope import metric_words
 from vqagen.evaluation.score import Scored
 from vqagen.evaluation.table_choice import score_tables
@@ -54,10 +54,6 @@ def _largest_first(bars: Mapping[str, float | None]) -> dict[str, float]:
     return {name: known[name] for name in sorted(known, key=known.__getitem__, reverse=True)}
 
 
-def _lowers_accuracy(ranked: RankedShift) -> bool:
-    return ranked["mean_drop"] is None or ranked["mean_drop"] > 0
-
-
 def _models_section(corpus: Built, gallery: Gallery, scored: Scored, seed: int) -> dict[str, Any]:
     report, models = scored.report, models_of(scored.report)
     figures = {
@@ -66,10 +62,10 @@ def _models_section(corpus: Built, gallery: Gallery, scored: Scored, seed: int) 
     }
     return {
         "names": [model["name"] for model in models],
-        "warnings": [*(text for model in models for text in model["warnings"]), *doubts_of(report)],
+        "warnings": [*warnings_of(report), *doubts_of(report)],
         "metric": metric_words(report),
         "has_drops": ranks_by_drop(report),
-        "worst": [(at, each["shift"]) for at, each in enumerate(report["ranking"], 1) if _lowers_accuracy(each)][:3],
+        "worst": [(at, each["shift"]) for at, each in enumerate(report["ranking"], 1) if lowers_accuracy(each)][:3],
         "tables": score_tables(report, ["summary", "drops", "comparison", "measures"]),
         "shift_tables": score_tables(report, ["shifts"]),
         "figures": figures,

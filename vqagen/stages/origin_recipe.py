@@ -77,7 +77,8 @@ def _words(origin: Origin, side: str, added: list[str]) -> list[str]:
     own = set(users_functions(origin.manifest["recipe"][side]))
     names = origin.manifest["shifts"][side]  # type: ignore[literal-required]
     parts = {part for name in names for part in name.split("+")}
-    lacking = parts - own - {NONE} - {shift.name for family in FAMILIES for shift in family.shifts(_only_names(origin))}
+    naming = _only_names(origin)
+    lacking = parts - own - {NONE} - {shift.name for family in FAMILIES for shift in family.shifts(naming)}
     if lacking and side == "image_shifts":
         raise InputError(f"{origin.name} has the image shift {min(lacking)}, which vqagen lacks. Install its plugin.")
     # The rewrites of a plugin are at hand, so it need not be installed.
