@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from scipy import stats
 
 import vqagen
 from tests import tiny_vision_models as tiny
@@ -17,6 +18,7 @@ from tests.sources import lines_of, rows_of, write_vqa
 from vqagen import InputError
 from vqagen.dataset.built import Built
 from vqagen.training.data import TrainingSet, soft_targets
+from vqagen.training.experiment_report import differences_from
 from vqagen.training.trainer import Trainer
 
 TINY = ["--set=width=16", "--set=batch_size=4", "--set=image_size=32"]
@@ -86,7 +88,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(built, cli, tmp_path, mo
     step = Trainer.step
     for stop in (7, 13):
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr(Trainer, "step", lambda run, number, stop=stop: step(run, number) if number < stop else 1 / 0)
+            # Its steps are not measured, which must change nothing.
+            patch.setattr(Trainer, "step", lambda run, at, measure, stop=stop: step(run, at) if at < stop else 1 / 0)
             cli(*command, f"--out={tmp_path}/broken")
     with pytest.raises(InputError, match="10 of its 24 steps"):
         cli("predict", built, f"--model={tmp_path}/broken", f"--out={tmp_path}/p.jsonl")
@@ -99,7 +102,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(built, cli, tmp_path, mo
 
 def test_two_processes_train_as_one_with_twice_the_batch(built, cli, tmp_path):
     command = ["train", str(built), "--model=vilt", "--steps=5", "--set=width=16", "--set=learning_rate=0.001"]
-    cli(*command, "--set=batch_size=8", f"--out={tmp_path}/one")
+    command += ["--set=word_dropout=0"]
+    cli(*command, "--set=batch_size=8", "--set=gradient_checkpointing=true", f"--out={tmp_path}/one")
     group = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "GLOO_SOCKET_IFNAME": "lo"}
     environments = [os.environ | group | {"RANK": n, "LOCAL_RANK": n, "ACCELERATE_USE_CPU": "true"} for n in "01"]
     launch = [sys.executable, "-m", "vqagen", *command, "--set=batch_size=4", f"--out={tmp_path}/two"]
@@ -169,10 +173,64 @@ def test_mean_and_deviation_over_seeds(built, experiment, cli, tmp_path):
     )
 
 
-@pytest.mark.parametrize(("name", "arms"), [("methods", 5), ("ablation", 8)])
+@pytest.mark.parametrize(("name", "arms"), [("methods", 5), ("ablation", 8), ("components", 5)])
 def test_method_experiments_train_each_arm_differently(built, experiment, tmp_path, name, arms):
-    assert len(experiment(name, built, "--sample=2")["results"]) == arms
+    assert (
+        len(experiment(name, built, "--sample=2", "--set=retrain_every=1", "--set=retrain_steps=1")["results"]) == arms
+    )
     assert len({path.read_bytes() for path in tmp_path.glob("runs/*/seed-0/checkpoint.safetensors")}) == arms
+
+
+def test_differences_are_paired_by_seed():
+    runs = {"plain": {"joint": [50, 60, 70, 55, 65]}, "robust": {"joint": [52, 61, 73, 57, 68]}}
+    expected = stats.ttest_rel(runs["robust"]["joint"], runs["plain"]["joint"]).confidence_interval()
+    [(label, tests)] = differences_from("plain", runs).items()
+    assert (label, tests["joint"]["value"]) == ("robust", 2.2)
+    assert tests["joint"]["interval"] == pytest.approx([expected.low, expected.high], abs=1e-4)
+
+
+def test_tuning_sees_only_training_photos_and_its_best_trial_is_used(built, cli, tmp_path):
+    flags = [f"--out={tmp_path}", "--steps=30", "--seeds=0", *TINY, "--tune=learning_rate=1e-9,0.02", "--json"]
+    report = json.loads(cli("experiment", "shifts", built, *flags).out)
+    best, worst = report["tuning"]["trained clean"]
+    assert best["settings"] == {"learning_rate": "0.02"} and best["validation"] > worst["validation"]
+    final = json.loads((tmp_path / "trained-clean/seed-0/vqagen-model.json").read_text())
+    assert (final["settings"]["learning_rate"], final["data"]["rows"]) == (0.02, 12)
+    photo_of = {row["question_id"]: row["image_id"] for row in vqagen.load(built, split="train", view="clean")}
+    for trial in tmp_path.glob("trained-clean/trial-*"):
+        assert len({photo_of[line["id"]] for line in lines_of(trial / "predictions/clean.jsonl")}) == 1
+        assert json.loads((trial / "vqagen-model.json").read_text())["data"]["rows"] == 10
+    assert "learning_rate=0.02" in cli("experiment", "shifts", built, *flags[:-1]).out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--tune=mango.epsilon=0.1,1"], "1 for standard, 1 for gaussian, 1 for pgd, 2 for mango"),
+        (["--tune=mongo.epsilon=0.1,1"], "mongo"),
+        (["--tune=epsilon=0.1,-1"], "Bad setting"),
+        (["--tune=method=pgd,mango"], "cannot be tuned"),
+        (["--tune=epsilon=1", "--tune=pgd.epsilon=2"], "has both"),
+        (["--tune=epsilon="], "has no values"),
+        (["--tune=epsilon=1,2", "--set=epsilon=3"], "both --set and --tune"),
+        (["--tune=epsilon=1", "--tune=epsilon=2"], "twice"),
+    ],
+)
+def test_unequal_or_unclear_tuning_is_refused_before_any_training(built, cli, tmp_path, flags, message):
+    with pytest.raises(InputError, match=message):
+        cli("experiment", "methods", built, f"--out={tmp_path}/runs", *flags)
+    assert not (tmp_path / "runs").exists()
+
+
+def test_a_preset_gives_the_papers_row_and_yields_to_flags(built, cli, tmp_path):
+    cli("train", built, "--preset=vqa_cp_v2_large", "--steps=1", "--set=image_mask=0.2", *TINY, f"--out={tmp_path}")
+    settings = json.loads((tmp_path / "vqagen-model.json").read_text())["settings"]
+    expected = {"method": "mango", "steps": 1, "image_mask": 0.2, "text_mask": 0.6, "kl": False, "beta": 1}
+    assert settings.items() >= (expected | {"generator_learning_rate": 1e-6, "accumulation": 8}).items()
+    [line] = lines_of(tmp_path / "metrics.jsonl")
+    assert line["loss"] > line["answer_loss"] and line["generator_rise"] != line["random_rise"]
+    with pytest.raises(InputError, match="vqa_cp_v2"):
+        cli("train", built, "--preset=vqa_cp", f"--out={tmp_path}")
 
 
 def test_questions_that_training_has_are_left_out_of_tests(built, experiment, data, tmp_path):

@@ -11,6 +11,11 @@ from vqagen.core.text import words
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
 LOUD = {"initializer_range": 0.7}
 CHAT = "{% for part in messages[0].content %}{{ '<image>' if part.type == 'image' else part.text }} {% endfor %}"
+TURNS = (
+    "{% for turn in messages %}{{ turn.role }} : "
+    "{% for part in turn.content %}{{ '<image>' if part.type == 'image' else part.text }} {% endfor %}"
+    "[SEP] {% endfor %}{{ 'assistant :' if add_generation_prompt }}"
+)
 
 
 def tokenizer(**options):
@@ -62,19 +67,36 @@ def taught_llava(template_end, script):
     return model, processor
 
 
-def qwen():
+def qwen(template=CHAT):
     marks = {"image_token": "<image>", "video_token": "<video>"}
     text = tokenizer(extra_special_tokens=marks, model_input_names=["input_ids", "attention_mask"])
     rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [1, 1, 2]}
     config = hf.Qwen2_5_VLConfig(
-        text_config=SMALL | {"vocab_size": len(text), "num_key_value_heads": 2, "rope_parameters": rope},
+        text_config=SMALL
+        | {"vocab_size": len(text), "num_key_value_heads": 2, "rope_parameters": rope, "eos_token_id": 3},
         vision_config={"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 16},
         image_token_id=text.image_token_id,
         video_token_id=text.video_token_id,
     )
     images = hf.Qwen2VLImageProcessor(size={"shortest_edge": 3136, "longest_edge": 12_845_056})
-    processor = hf.Qwen2_5_VLProcessor(images, text, hf.Qwen2VLVideoProcessor(), chat_template=CHAT)
+    processor = hf.Qwen2_5_VLProcessor(images, text, hf.Qwen2VLVideoProcessor(), chat_template=template)
     return hf.Qwen2_5_VLForConditionalGeneration(config), processor
+
+
+def smolvlm(template=TURNS):
+    """It cuts a photo into tiles, more of them if the photo is square."""
+    marks = {"image_token": "<image>", "fake_image_token": "<fake>", "end_of_utterance_token": "<end>"}
+    text = tokenizer(extra_special_tokens=marks, model_input_names=["input_ids", "attention_mask"])
+    images = hf.Idefics3ImageProcessor(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
+    processor = hf.Idefics3Processor(images, text, image_seq_len=4, chat_template=template)
+    tokens = {"vocab_size": len(text), "pad_token_id": 0, "eos_token_id": 3, "initializer_range": 0.3}
+    config = hf.Idefics3Config(
+        vision_config=SMALL | {"image_size": 32, "patch_size": 8},
+        text_config=SMALL | tokens | {"model_type": "llama"},
+        image_token_id=processor.image_token_id,
+        pad_token_id=0,
+    )
+    return hf.Idefics3ForConditionalGeneration(config), processor
 
 
 def lxmert():

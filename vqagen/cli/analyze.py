@@ -14,11 +14,11 @@ from vqagen.cli.options import (
     Out,
     Split,
     TableFormat,
-    needs_extra,
     parse_assignments,
 )
 from vqagen.cli.score import Metric, Mode
 from vqagen.core.errors import InputError
+from vqagen.core.extras import needs_extra
 
 if TYPE_CHECKING:
     from vqagen.analysis.report import Analysis

@@ -1,6 +1,5 @@
 """Options that several commands take."""
 
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -36,12 +35,12 @@ Circular = Annotated[
 AllowIncomplete = Annotated[bool, typer.Option("--allow-incomplete", help="Use the finished part of a build.")]
 
 
-def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
+def parse_assignments(assignments: list[str] | None, flag: str = "--set") -> dict[str, str]:
     settings = {}
     for assignment in assignments or ():
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise InputError(f"--set takes KEY=VALUE, and {key!r} has no value.")
+            raise InputError(f"{flag} takes KEY=VALUE, and {key!r} has no value.")
         settings[key.strip()] = value.strip()
     return settings
 
@@ -89,8 +88,3 @@ def chosen_corpus(
     if source or data or not dataset:
         raise InputError("Give either a built dataset, or --source with --data.")
     return Built(dataset, split, allow_incomplete)
-
-
-def needs_extra(extra: str, *modules: str) -> None:
-    if lacking := [module for module in modules if not find_spec(module)]:
-        raise InputError(f"This needs {', '.join(lacking)}. In vqagen's folder, run: pip install '.[{extra}]'")

@@ -21,7 +21,9 @@ from vqagen.core.errors import InputError
 from vqagen.core.metrics.replies import MAX_ANSWER_TOKENS
 from vqagen.core.paths import is_trained_model
 
-_MODEL = "A Hugging Face name or folder, a folder from vqagen train, FILE.py:FUNCTION, or the model at --llm-url."
+_MODEL = (
+    "A Hugging Face name; the folder of a model, LoRA adapter or training run; FILE.py:FUNCTION; or one at --llm-url."
+)
 _INSTRUCTION = "Follows each question, for generative models. Default: the usual one of its kind; for BLIP, none."
 _ALLOW_CUT = "Take a reply that reaches --max-tokens as far as it goes. Otherwise its row is unanswered."
 
@@ -71,7 +73,7 @@ def predict(
     if is_trained_model(model) and not recipe.llm.url:
         from vqagen.training.trained_model import trained_model
 
-        opening = nullcontext(trained_model(Path(model), model_class, features))
+        opening = nullcontext(trained_model(Path(model), generation, model_class, features))
     else:
         opening = open_model(model, generation, recipe.llm if recipe.llm.url else None)
     with opening as opened:

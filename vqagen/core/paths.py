@@ -5,6 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 
 MODEL_DESCRIPTION = "vqagen-model.json"
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
 
 def shipped(package: str, name: str) -> Path:

@@ -15,6 +15,11 @@ class ModelRef(NamedTuple):
     revision: str
     folder: str
 
+    @property
+    def is_folder(self) -> bool:
+        """The user's own, and not a download."""
+        return self.revision.startswith("sha256:")
+
 
 def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
@@ -52,7 +57,7 @@ def local_folder(ref: ModelRef) -> Path:
     """The driver's copy if this machine shares it, or else a download of the same revision."""
     if Path(ref.folder).is_dir():
         return Path(ref.folder)
-    if ref.revision.startswith("sha256:"):
+    if ref.is_folder:
         raise InputError(f"A worker has no folder {ref.folder}. Put the model where every worker can read it.")
     return Path(find_model(ref.name, ref.revision).folder)
 

@@ -14,7 +14,7 @@ from vqagen.core.errors import InputError, first_line
 from vqagen.core.paths import MODEL_DESCRIPTION
 from vqagen.core.storage import Folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, STATE, METRICS = MODEL_DESCRIPTION, "checkpoint.safetensors", "metrics.jsonl"
 Tensors = dict[str, Tensor]
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from vqagen.core.errors import InputError
 from vqagen.core.metrics.accuracy import answer_key
+from vqagen.core.metrics.posing import letter_of
 from vqagen.dataset.corpus import Corpus
 from vqagen.dataset.schema import POSED_COLUMNS, posed_row
 from vqagen.dataset.shuffle import Shuffle, in_blocks
@@ -23,6 +24,9 @@ class Example(NamedTuple):
     question: str
     credit: dict[str, float]
     """What each of the annotators' answers would score."""
+    answer: str
+    letter: str | None
+    """Of the right option, if the question has options."""
 
 
 class _Block(NamedTuple):
@@ -65,6 +69,10 @@ class TrainingSet:
 
     def __len__(self) -> int:
         return self.sizes.total()
+
+    @property
+    def answer_count(self) -> int:
+        return len(self._answers)
 
     def commonest_answers(self, count: int) -> list[str]:
         return sorted(self._answers, key=lambda answer: (-self._answers[answer], answer))[:count]
@@ -109,7 +117,8 @@ class TrainingSet:
             rows = self.corpus.rows(part, view, ["image_id", *POSED_COLUMNS, "answer", "answers"])
             for row in self.corpus.with_images(part, view, rows.filter(rows["answer"].is_valid())):
                 credit = credit_of(self.corpus.scoring.metric, row["answer"], tuple(row["answers"]))
-                examples.append(Example(row["image"], posed_row(row), credit))
+                letter = letter_of(row["answer"], row["choices"]) if row["choices"] else None
+                examples.append(Example(row["image"], posed_row(row), credit, row["answer"], letter))
         if not examples:
             raise InputError(f"No photo of {', '.join(parts)} can be read.")
         return _Block(parts, examples)

@@ -88,6 +88,17 @@ def _ablation(specs: list[str]) -> list[Arm]:
     )
 
 
+def _components(specs: list[str]) -> list[Arm]:
+    variants: dict[str, dict[str, Any]] = {
+        "MANGO": {"method": "mango"},
+        "no KL": {"method": "mango", "kl": False},
+        "no retraining": {"method": "mango", "retrain_every": 0},
+        "one-layer generator": {"method": "mango", "generator_layers": 1},
+        "PGD with masking": {"method": "pgd", "pgd_masking": True},
+    }
+    return _on_clean(specs[0], variants)
+
+
 def _transfer(specs: list[str]) -> list[Arm]:
     splits = {spec: _both_splits(spec) for spec in specs}
     names = [training.name for training, _ in splits.values()]
@@ -123,4 +134,7 @@ DESIGNS: dict[str, Callable[[list[str]], list[Arm]]] = {
     "splits": _splits,
     "methods": _methods,
     "ablation": _ablation,
+    "components": _components,
 }
+COMPARISONS = ("methods", "ablation", "components")
+"""Their arms have the same tests, and each is compared with the first."""

@@ -14,7 +14,8 @@ from vqagen.training.trained_model import outside_digests
 
 def input_digests(corpus: Corpus, settings: TrainSettings) -> dict[str, str]:
     digests = _data_digests(corpus) | outside_digests(settings.model, settings.features)
-    for name, folder in (("init", settings.init), ("backbone", settings.backbone)):
+    base = settings.model if settings.is_generative else None
+    for name, folder in (("init", settings.init), ("backbone", settings.backbone), ("base", base)):
         if folder and is_trained_model(folder) and Path(folder, checkpoint.STATE).is_file():
             digests[f"the {name} model"] = file_digest(Path(folder, checkpoint.STATE))
         elif folder and Path(folder, "config.json").is_file():

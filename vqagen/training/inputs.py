@@ -69,7 +69,7 @@ class RegionFile:
 class Inputs:
     def __init__(self, tokenizer: Tokenizer, max_tokens: int, image_size: int, features: str | None) -> None:
         self.tokenizer, self.max_tokens, self._size = tokenizer, max_tokens, image_size
-        self.mask_token: Any = tokenizer.token_to_id(MASK)
+        self.has_word_list = isinstance(tokenizer.model, models.WordLevel)
         self._regions = RegionFile(features) if features else None
         tokenizer.enable_truncation(max_tokens)
         tokenizer.enable_padding(pad_id=tokenizer.token_to_id(PAD))

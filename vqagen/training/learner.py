@@ -123,6 +123,8 @@ def _scratch_body(settings: TrainSettings, tokens: int, size: int, feature_width
 def _continued(settings: TrainSettings, folder: Path) -> Learner:
     """It keeps its own words and answers."""
     description = checkpoint.read_description(folder)
+    if "architecture" not in description:
+        raise InputError(f"{folder} holds an adapter of {description['base']['name']}, not a {settings.model} model.")
     if description["architecture"]["model"] != settings.model:
         raise InputError(f"{folder} holds a {description['architecture']['model']} model. Give that as --model.")
     description["architecture"]["features"] = settings.features or description["architecture"]["features"]
@@ -167,7 +169,10 @@ def new_learner(settings: TrainSettings, questions: list[str], answers: list[str
 
 def _pretrained(settings: TrainSettings, feature_width: int) -> tuple[Any, Tokenizer]:
     if settings.model not in ("vilt", "lxmert"):
-        raise InputError(f"--init of a {settings.model} model takes a folder that vqagen train wrote.")
+        raise InputError(
+            f"--init of a {settings.model} model takes a folder that vqagen train wrote. "
+            "Give BLIP or a chat model as --model."
+        )
     ref = find_model(str(settings.init))
     body, tokenizer = load_model("AutoModel", ref, "cpu"), load_tokenizer(ref).backend_tokenizer
     if body.config.model_type != settings.model or None in map(tokenizer.token_to_id, (PAD, MASK)):

@@ -2,24 +2,28 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from statistics import fmean
+from typing import Any
 
 import torch
 from accelerate import Accelerator
 from torch import nn
 
 from vqagen.core.errors import InputError
+from vqagen.core.extras import needs_extra
 from vqagen.core.hashing import derive_seed
 from vqagen.models.devices import move_model
 from vqagen.training import checkpoint
-from vqagen.training.data import Example, TrainingSet, soft_targets
-from vqagen.training.inputs import images_on
+from vqagen.training.classifier import Classifier
+from vqagen.training.data import Example, TrainingSet
 from vqagen.training.learner import described_learner, new_learner
 from vqagen.training.mango import Mango
-from vqagen.training.methods import PGD, Batch, Context, Gaussian, Standard
+from vqagen.training.methods import PGD, Context, Gaussian, Standard
 from vqagen.training.settings import TrainSettings
+from vqagen.training.student import Student
 
 METHODS: dict[str, type[Standard]] = {"standard": Standard, "gaussian": Gaussian, "pgd": PGD, "mango": Mango}
-_GRADIENT_NORM, _ROWS_CHECKED = 2.0, 2000
+_GRADIENT_NORM = 2.0
+Figures = dict[str, float]
 
 
 def learning_rate(settings: TrainSettings, step: int) -> float:
@@ -28,58 +32,64 @@ def learning_rate(settings: TrainSettings, step: int) -> float:
     return settings.peak_learning_rate * min((step + 1) / warm, (settings.steps - step) / max(1, settings.steps - warm))
 
 
+def _student(rows: TrainingSet, settings: TrainSettings, accelerator: Accelerator, stored: dict | None) -> Student[Any]:
+    if settings.is_generative:
+        needs_extra("train", "peft")
+        from vqagen.training.generative import generative_student
+
+        return generative_student(rows, settings, accelerator.mixed_precision == "bf16", stored)
+    answers = rows.commonest_answers(settings.max_answers)
+    learner = described_learner(stored) if stored else new_learner(settings, rows.questions, answers)
+    classifier = Classifier(learner, settings)
+    if accelerator.is_main_process:
+        classifier.warn_of_cut_texts(rows.questions)
+    return classifier
+
+
 class Trainer:
     def __init__(
         self, rows: TrainingSet, settings: TrainSettings, accelerator: Accelerator, stored: dict | None
     ) -> None:
         self.rows, self.settings, self.accelerator = rows, settings, accelerator
         torch.manual_seed(derive_seed(settings.seed, "start"))
-        answers = rows.commonest_answers(settings.max_answers)
-        self.learner = described_learner(stored) if stored else new_learner(settings, rows.questions, answers)
-        self.network = move_model(self.learner.network, settings.model, accelerator.device).train()
-        self._places = {answer: place for place, answer in enumerate(self.learner.answers)}
-        trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        self.student = _student(rows, settings, accelerator, stored)
+        self.network = move_model(self.student.network, settings.model, accelerator.device).train()
+        self.trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         groups = [
-            {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in self.trained if p.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [p for p in self.trained if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
         self._examples(0)
-        inputs = self.learner.inputs
-        context = Context(
-            inputs.mask_token, inputs.max_tokens, self._another_batch, self._average_gradients, accelerator.autocast
-        )
-        self.method = METHODS[settings.method](self.network, settings, context)
+        context = Context(self._another_batch, self._average_gradients, accelerator.autocast)
+        self.method = METHODS[settings.method](self.student, settings, context)
         self._thread = ThreadPoolExecutor(1)
-        self._upcoming: dict[int, Future[Batch]] = {}
+        self._upcoming: dict[int, Future[list[Any]]] = {}
 
     @property
     def _share(self) -> tuple[int, int, int]:
-        return self.settings.batch_size, self.accelerator.process_index, self.accelerator.num_processes
+        rows = self.settings.batch_size * self.settings.accumulation
+        return rows, self.accelerator.process_index, self.accelerator.num_processes
 
     def _examples(self, step: int) -> list[Example]:
         return self.rows.batch(step, *self._share)
 
-    def _prepared(self, examples: list[Example]) -> Batch:
-        images = self.learner.inputs.images([example.image for example in examples])
-        tokens, mask = self.learner.inputs.questions([example.question for example in examples])
-        return Batch(images, tokens, mask, soft_targets(examples, self._places))
+    def _prepared(self, examples: list[Example]) -> list[Any]:
+        size = self.settings.batch_size
+        return [self.student.prepare(examples[start : start + size]) for start in range(0, len(examples), size)]
 
-    def _on_device(self, batch: Batch) -> Batch:
-        device = self.accelerator.device
-        return Batch(
-            images_on(device, batch.images), batch.tokens.to(device), batch.mask.to(device), batch.targets.to(device)
-        )
+    def _on_device(self, batch: Any) -> Any:
+        return self.student.on_device(batch, self.accelerator.device)
 
-    def _another_batch(self) -> Batch:
-        return self._on_device(self._prepared(self.rows.some(self.settings.batch_size)))
+    def _another_batch(self) -> Any:
+        return self._on_device(self.student.prepare(self.rows.some(self.settings.batch_size)))
 
-    def _batch(self, step: int) -> Batch:
-        """Also starts on the next step's, which is then decoded while this one is learnt."""
-        batch = self._upcoming[step].result() if step in self._upcoming else self._prepared(self._examples(step))
+    def _batches(self, step: int) -> list[Any]:
+        """Also starts on the next step's, which are then decoded while these are learnt."""
+        batches = self._upcoming[step].result() if step in self._upcoming else self._prepared(self._examples(step))
         following = self.rows.batch_in_hand(step + 1, *self._share)
         self._upcoming = {step + 1: self._thread.submit(self._prepared, following)} if following else {}
-        return self._on_device(batch)
+        return batches
 
     def _average_gradients(self, module: nn.Module) -> None:
         """In place of DistributedDataParallel, which expects one forward and one backward pass a step."""
@@ -89,41 +99,71 @@ class Trainer:
             for gradient, mean in zip(gradients, flat.split([g.numel() for g in gradients]), strict=True):
                 gradient.copy_(mean.view(gradient.shape))
 
-    def step(self, step: int) -> tuple[float, float]:
-        """Returns the loss, and the batch's accuracy. A step's randomness depends on nothing before it."""
-        batch = self._batch(step)
-        torch.manual_seed(derive_seed(self.settings.seed, step, self.accelerator.process_index))
+    def _seed(self, *purpose: str | int) -> None:
+        torch.manual_seed(derive_seed(self.settings.seed, *purpose, self.accelerator.process_index))
+
+    def step(self, step: int, measure: bool = False) -> Figures:
+        """A step's randomness depends on nothing before it, nor on whether it is measured."""
+        if step == 0:
+            self._seed("before the first step")
+            self.method.start()
+        batches = self._batches(step)
+        measured = self._measured(batches[0], step) if measure else {}
+        self._seed(step)
+        passes = [self._learn_from(self._on_device(batch)) for batch in batches]
+        self._update(step)
+        self.method.after_step(step + 1)
+        return {name: fmean(each[name] for each in passes) for name in passes[0]} | measured
+
+    def _measured(self, batch: Any, step: int) -> Figures:
+        self._seed("measuring", step)
+        self.network.eval()
+        figures = self.method.measure(self._on_device(batch))
+        self.network.train()
+        return figures
+
+    def _learn_from(self, batch: Any) -> Figures:
+        batch = self.student.with_unseen_words(batch, self.settings.word_dropout)
         loss, logits = self.method.backward(batch)
+        return {
+            "loss": loss.item(),
+            "answer_loss": self.student.loss(batch, logits).item(),
+            "accuracy": 100 * self.student.credit(batch, logits).mean().item(),
+        }
+
+    def _update(self, step: int) -> None:
+        for parameter in self.trained:
+            if parameter.grad is not None:
+                parameter.grad /= self.settings.accumulation
         self._average_gradients(self.network)
-        if not nn.utils.clip_grad_norm_(self.network.parameters(), _GRADIENT_NORM).isfinite():
+        if not nn.utils.clip_grad_norm_(self.trained, _GRADIENT_NORM).isfinite():
             raise InputError(f"The loss diverged at step {step + 1}. Start again with a lower learning_rate.")
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(self.settings, step)
         self.optimizer.step()
         self.optimizer.zero_grad()
-        self.method.after_step(step + 1)
-        return loss.item(), batch.targets.gather(1, logits.argmax(1, keepdim=True)).mean().item()
 
     def state(self, step: int) -> checkpoint.State:
-        tensors = checkpoint.prefixed("model", self.network.state_dict())
+        tensors = checkpoint.prefixed("model", self.student.weights())
         if step < self.settings.steps:
             tensors |= checkpoint.prefixed("optimizer", checkpoint.optimizer_tensors(self.optimizer))
             tensors |= checkpoint.prefixed("method", self.method.state())
         return checkpoint.State(step, tensors)
 
     def restore(self, state: checkpoint.State) -> int:
-        self.network.load_state_dict(state.part("model"))
+        self.student.restore(state.part("model"))
         if state.step < self.settings.steps:
             checkpoint.restore_optimizer(self.optimizer, state.part("optimizer"))
             self.method.restore(state.part("method"))
         return state.step
 
+    @torch.no_grad()
     def training_accuracy(self) -> float:
         self._examples(self.settings.steps - 1)
         torch.manual_seed(self.settings.seed)
-        examples, size, scores = self.rows.some(_ROWS_CHECKED), self.settings.batch_size, []
-        for batch in (examples[start : start + size] for start in range(0, len(examples), size)):
-            rows = self.learner.prepare([example.image for example in batch], [example.question for example in batch])
-            answers = self.learner.answer(rows)
-            scores += [example.credit.get(answer, 0.0) for example, answer in zip(batch, answers, strict=True)]
-        return round(100 * fmean(scores), 2)
+        self.network.eval()
+        examples, size, credit = self.rows.some(self.student.rows_checked), self.settings.batch_size, []
+        for start in range(0, len(examples), size):
+            batch = self._on_device(self.student.prepare(examples[start : start + size]))
+            credit += self.student.credit(batch, self.method.logits(self.method.embed(batch))).tolist()
+        return round(100 * fmean(credit), 2)

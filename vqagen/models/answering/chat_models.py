@@ -13,20 +13,8 @@ from vqagen.core.codec import open_image
 from vqagen.core.metrics.replies import Answer
 from vqagen.models.answering.interface import Generation
 from vqagen.models.answering.local import DistinctImages, distinct_images
+from vqagen.models.answering.prompts import asking, cap_pixels, chat_inputs, end_tokens, template_options
 from vqagen.models.answering.transformers_base import Generative
-
-MAX_PIXELS = 1_605_632
-"""For models whose tokens grow with the photo, such as Qwen2.5-VL. It is lmms-eval's figure."""
-
-
-def _cap_pixels(processor: Any) -> int | None:
-    """Only processors that merge patches, as Qwen's does, give their size as an area."""
-    images = getattr(processor, "image_processor", None)
-    if images is None or not getattr(images, "merge_size", None) or not images.size.get("longest_edge"):
-        return None
-    images.size["longest_edge"] = min(images.size["longest_edge"], MAX_PIXELS)
-    return images.size["longest_edge"]
-
 
 # Their language model takes nothing from an image but `pooler_output`, which does not depend on the question.
 _ENCODE_IMAGES_APART = ("idefics3", "llava", "qwen2_5_vl")
@@ -45,11 +33,9 @@ class ChatModel(Generative):
     def __init__(self, model: Any, processor: Any, generation: Generation, device: str) -> None:
         super().__init__(model, processor, generation, device)
         processor.tokenizer.padding_side = "left"
-        self._template_options = {}
-        if generation.thinking is not None and "enable_thinking" in str(getattr(processor, "chat_template", "")):
-            self._template_options = {"enable_thinking": generation.thinking}
+        self._template_options = template_options(processor, generation.thinking)
         self.description["thinking"] = self._template_options.get("enable_thinking")
-        self.description["max_pixels"] = _cap_pixels(processor)
+        self.description["max_pixels"] = cap_pixels(processor)
 
     def prepare(self, files: list[bytes], questions: list[str]) -> _Prepared:
         images = distinct_images(files)
@@ -67,8 +53,7 @@ class ChatModel(Generative):
         repeats_prompt = torch.equal(outputs[:, : prompt.shape[1]], prompt)
         # An encoder-decoder model writes no prompt, only the token that starts its decoder.
         start = prompt.shape[1] if repeats_prompt else int(self._model.config.is_encoder_decoder)
-        ends = self._model.generation_config.eos_token_id
-        return [self._read(row, ends if isinstance(ends, list) else [ends]) for row in outputs[:, start:].tolist()]
+        return [self._read(row, end_tokens(self._model)) for row in outputs[:, start:].tolist()]
 
     def _inputs(self, images: list[Image.Image], texts: list[str]) -> Any:
         processor = self._processor
@@ -76,14 +61,8 @@ class ChatModel(Generative):
             is_blip_2 = self._model.config.model_type == "blip-2"
             prompts = [f"Question: {text} Answer:" for text in texts] if is_blip_2 else texts
             return processor(images=images, text=prompts, padding=True, return_tensors="pt")
-        chats = [
-            [{"role": "user", "content": [{"type": "image", "image": image}, {"type": "text", "text": text}]}]
-            for image, text in zip(images, texts, strict=True)
-        ]
-        options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True, "return_tensors": "pt"}
-        return processor.apply_chat_template(
-            chats, processor_kwargs={"padding": True}, **options, **self._template_options
-        )
+        chats = [asking(image, text) for image, text in zip(images, texts, strict=True)]
+        return chat_inputs(processor, chats, self._template_options)
 
     @contextmanager
     def _each_image_encoded_once(self, prepared: _Prepared) -> Iterator[None]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError
 from vqagen.core.metrics.replies import Answer, read_reply
 from vqagen.core.settings import LLMSettings
 from vqagen.core.user_code import code_digests, names_python_object, python_object, watch_imports
+from vqagen.models.adapters import find_adapter, is_adapter
 from vqagen.models.answering.interface import Ask, Generation, Model, row_by_row_on_error
 from vqagen.models.hub import find_model
 
@@ -27,7 +29,8 @@ def open_model(spec: str, generation: Generation, endpoint: LLMSettings | None =
     else:
         from vqagen.models.answering.pretrained import pretrained_model
 
-        yield pretrained_model(find_model(spec), generation)
+        adapter = find_adapter(Path(spec)) if is_adapter(spec) else None
+        yield pretrained_model(adapter.base if adapter else find_model(spec), generation, adapter)
 
 
 def _from_callable(spec: str) -> Ask:

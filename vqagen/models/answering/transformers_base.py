@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from vqagen.core.metrics.replies import Answer, is_mark, read_reply
 from vqagen.models.answering.interface import Generation
 from vqagen.models.answering.local import Answerer, LastImage
+from vqagen.models.answering.prompts import as_text, special_tokens
 
 
 class Pretrained(Answerer):
@@ -18,8 +19,7 @@ class Pretrained(Answerer):
         self.device, self.precision = device, str(model.dtype).removeprefix("torch.")
         self._model, self._generation = model, generation
         self._original_processor, self._per_thread = processor, threading.local()
-        tokens = processor.tokenizer.added_tokens_decoder
-        self._special = {number: token.content for number, token in tokens.items() if token.special}
+        self._special = special_tokens(processor.tokenizer)
 
     @property
     def _processor(self) -> Any:
@@ -29,10 +29,7 @@ class Pretrained(Answerer):
         return self._per_thread.processor
 
     def _as_text(self, question: str) -> str:
-        """A question that spells <image> must not become a second image."""
-        for token in self._special.values():
-            question = question.replace(token, f"{token[0]} {token[1:]}")
-        return question
+        return as_text(question, self._special.values())
 
 
 class Generative(Pretrained):
