@@ -6,6 +6,7 @@ from pathlib import Path
 
 import datasets
 import pytest
+from safetensors.torch import load_file
 
 import vqagen
 from tests.colours import PERFECT, as_source, write_lines
@@ -113,7 +114,19 @@ def test_half_trained_model(v1, cli):
     before = (v1 / "model/vqagen-model.json").read_bytes()
     assert json.loads(cli("train", v1 / "dataset", f"--out={v1}/model", *flags, "--json").out)["steps"] == 4
     assert (v1 / "model/vqagen-model.json").read_bytes() == before
+    # The release itself, going on from this checkpoint, ends with these weights.
+    total = sum(each.double().abs().sum() for each in load_file(v1 / "model/checkpoint.safetensors").values())
+    assert total.item() == pytest.approx(416.64306, abs=2e-3)
+    with pytest.raises(vqagen.InputError, match=r"epsilon was 1\.0 and is now 0\.1"):
+        cli("train", v1 / "dataset", f"--out={v1}/model", *flags, "--set=epsilon=0.1")
     assert "10 new predictions" in cli("predict", v1 / "dataset", f"--model={v1}/model", f"--out={v1}/p.jsonl").out
+
+
+def test_an_experiment_that_a_release_began_keeps_its_settings_in_every_run(v1, built, cli, tmp_path):
+    shutil.copytree(v1 / "model", tmp_path / "runs/trained-clean/seed-0")
+    cli("experiment", "shifts", built, "--steps=1", "--seeds=1", "--sample=1", f"--out={tmp_path}/runs")
+    settings = json.loads((tmp_path / "runs/trained-clean/seed-1/vqagen-model.json").read_text())["settings"]
+    assert (settings["word_dropout"], settings["epsilon_unit"]) == (0, "absolute")
 
 
 @pytest.mark.parametrize("name", ["dataset", "sample", "source"])

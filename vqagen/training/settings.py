@@ -28,9 +28,6 @@ VERSION_1_DEFAULTS = {
     "generator_gain": 1.0,
     "generator_every": 20,
     "generator_learning_rate": 1e-5,
-    "retrain_every": 400,
-    "retrain_steps": 20,
-    "retrain_learning_rate": 1e-4,
 }
 """A run that was begun in format version 1 goes on with these, wherever its command chose nothing else."""
 
@@ -57,7 +54,7 @@ class TrainSettings(Settings):
     layers: Count = 2
     max_tokens: int = Field(default=48, ge=4, le=512)
     max_answers: Count = 3129
-    word_dropout: Share = 0.05
+    word_dropout: Share = 0.02
     backbone: str | None = None
     features: str | None = None
 
@@ -65,7 +62,7 @@ class TrainSettings(Settings):
     lora_alpha: Count = 32
 
     noise: Literal["both", "image", "text"] = "both"
-    epsilon: float = Field(default=1.0, ge=0)
+    epsilon: float = Field(default=0.1, ge=0)
     epsilon_unit: Literal["embedding", "absolute"] = "embedding"
     sigma: Positive | None = None
     gaussian_share: Share = 0.5
@@ -75,9 +72,9 @@ class TrainSettings(Settings):
     pgd_step_size: Positive = 0.5
     pgd_masking: bool = False
     generator_layers: int = Field(default=3, ge=1, le=8)
-    generator_gain: Positive = 0.03
-    generator_every: Count = 20
-    generator_learning_rate: Positive = 1e-5
+    generator_gain: Positive = 0.01
+    generator_every: Count = 1
+    generator_learning_rate: Positive = 1e-3
     retrain_every: int = Field(default=400, ge=0)
     retrain_steps: Count = 20
     retrain_learning_rate: Positive = 1e-4
@@ -96,7 +93,7 @@ class TrainSettings(Settings):
 
     @property
     def peak_learning_rate(self) -> float:
-        return self.learning_rate or (8e-5 if self.starts_trained else 2e-3)
+        return self.learning_rate or (2e-4 if self.is_generative else 8e-5 if self.init else 2e-3)
 
     @property
     def noisy_sides(self) -> tuple[str, ...]:
