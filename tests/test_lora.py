@@ -28,8 +28,9 @@ MAKERS = {
     "smolvlm": tiny.smolvlm,
     "llava": partial(tiny.llava, tiny.TURNS),
     "qwen": partial(tiny.qwen, tiny.TURNS),
+    "gemma": tiny.gemma,
 }
-CHAT_MODELS = ["smolvlm", "llava", "qwen"]
+CHAT_MODELS = ["smolvlm", "llava", "qwen", "gemma"]
 QUICK = ["--view=clean", "--set=batch_size=3", "--set=retrain_steps=2", "--set=learning_rate=0.01"]
 
 
@@ -59,9 +60,14 @@ def loss_by_transformers(name, folder, example):
     options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True, "return_tensors": "pt"}
     inputs, reply = processor.apply_chat_template(chat, **options), reply[:, 1:]
     labels = torch.cat([torch.full_like(inputs.input_ids, -100), reply], 1)
-    for key, more in (("input_ids", reply), ("attention_mask", reply > 0), ("mm_token_type_ids", 0 * reply)):
-        if key in inputs:
-            inputs[key] = torch.cat([inputs[key], more], 1)
+    added = {
+        "input_ids": reply,
+        "attention_mask": reply > 0,
+        "mm_token_type_ids": 0 * reply,
+        "token_type_ids": 0 * reply,
+    }
+    for key in added.keys() & inputs.keys():
+        inputs[key] = torch.cat([inputs[key], added[key]], 1)
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder)
     return model(**inputs, labels=labels).loss * reply.shape[1]
 
@@ -213,6 +219,13 @@ def test_an_adapter_follows_its_base_and_refuses_another(adapter, predict, tmp_p
     save_file({key: 2 * value for key, value in weights.items()}, moved / "model.safetensors")
     with pytest.raises(InputError, match="not as it was"):
         predict(adapter)
+
+
+def test_an_adapter_outlives_its_checkpoint(adapter, predict, built, cli, tmp_path):
+    (adapter / "checkpoint.safetensors").unlink()
+    with pytest.raises(InputError, match="holds a finished adapter"):
+        cli("train", built, f"--model={tmp_path}/base", f"--out={adapter}")
+    assert "8 new predictions" in predict(adapter).out
 
 
 def test_an_adapter_from_elsewhere_is_used_whole_or_refused(adapter, predict, tmp_path):

@@ -99,6 +99,23 @@ def smolvlm(template=TURNS):
     return hf.Idefics3ForConditionalGeneration(config), processor
 
 
+def gemma():
+    """It scales its word embeddings, and an image's tokens attend to each other both ways."""
+    marks = {"image_token": "<soft>", "boi_token": "<image>", "eoi_token": "<end>"}
+    text = tokenizer(extra_special_tokens=marks, model_input_names=["input_ids", "attention_mask"])
+    images = hf.Gemma3ImageProcessor(size={"height": 32, "width": 32})
+    tokens = {"vocab_size": len(text), "eos_token_id": 3, "head_dim": 8, "num_key_value_heads": 2}
+    config = hf.Gemma3Config(
+        text_config=SMALL | LOUD | tokens,
+        vision_config=SMALL | {"image_size": 32, "patch_size": 8},
+        mm_tokens_per_image=4,
+        image_token_index=text.image_token_id,
+    )
+    model = hf.Gemma3ForConditionalGeneration(config)
+    torch.nn.init.normal_(model.model.multi_modal_projector.mm_input_projection_weight)
+    return model, hf.Gemma3Processor(images, text, chat_template=TURNS, image_seq_length=4)
+
+
 def lxmert():
     text, layers = tokenizer(), {"l_layers": 1, "x_layers": 1, "r_layers": 1}
     sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 16, "visual_feat_dim": 8}

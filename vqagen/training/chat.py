@@ -43,6 +43,8 @@ class ChatStudent(LoRAStudent[Batch]):
         takes_features = "mm_encoder_outputs" in inspect.signature(model.forward).parameters
         if model.config.is_encoder_decoder or not takes_features or not hasattr(model.config, "image_token_id"):
             raise InputError(f"vqagen cannot train {base.name}: it does not take image features in place of tokens.")
+        if model.config.model_type == "paligemma":
+            raise InputError(f"vqagen cannot train {base.name}: it reads a prompt both ways, so would see the answer.")
         super().__init__(model, processor, base, rows, settings)
         cap_pixels(processor)
         self._metric = rows.corpus.scoring.metric

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 from vqagen.core.errors import InputError
 from vqagen.models.answering.prompts import Chat
 
-_AT_THE_END = "Train a model whose chat template writes the question, and then the assistant's turn."
-
 
 class Lesson(NamedTuple):
     question: list[int]
@@ -26,7 +24,9 @@ def lesson_of(
     whole = processor.apply_chat_template(answered, tokenize=False, **options).rstrip()
     start = prompt.rfind(chat[0]["content"][-1]["text"].strip())
     if start < 0 or not whole.startswith(prompt.rstrip()) or reply.strip() not in whole[len(prompt.rstrip()) :]:
-        raise InputError(f"The model's chat template does not put the answer after its own prompt. {_AT_THE_END}")
+        raise InputError(
+            "The model's chat template does not put the answer after its own prompt, so it cannot be learnt."
+        )
     end = start + len(question.strip())
     encoded = processor.tokenizer(whole, add_special_tokens=False, return_offsets_mapping=True)
     tokens = list(zip(encoded.input_ids, encoded.offset_mapping, strict=True))

@@ -1,5 +1,6 @@
 """Running an experiment: tune each arm, train it with each seed, predict and score. All of it resumes."""
 
+import gc
 import json
 import logging
 import re
@@ -70,6 +71,8 @@ class _Runner:
         folder = self._out / _slug(arm.label) / name
         settings = train_settings(self._values | arm.settings | values)
         train(arm.training.corpus, [arm.training.view], settings, folder)
+        # A trainer and its method refer to each other, and would hold on to the GPU's memory until Python noticed.
+        gc.collect()
         model = trained_model(folder, Generation(), settings.model)
         batch_size = _GENERATIVE_BATCH if settings.is_generative else _CLASSIFIER_BATCH
         figures: dict[str, float | None] = {}

@@ -28,6 +28,8 @@ def stored_description(out: Path, request: dict[str, Any], overwrite: bool) -> d
         if out.is_file() or (out.exists() and any(entry.name != ".work" for entry in out.iterdir())):
             raise InputError(f"{out} is not empty, and is not a training run. Give --out a new or empty folder.")
         return None
+    if not overwrite and (out / ADAPTER_WEIGHTS).exists() and not (out / checkpoint.STATE).exists():
+        raise InputError(f"{out} holds a finished adapter. Choose another --out, or add --overwrite to replace it.")
     # A run that stopped before its first checkpoint, as when its batch did not fit, may be given other settings.
     if overwrite or not (out / checkpoint.STATE).exists():
         return None
