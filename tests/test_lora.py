@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from accelerate import Accelerator
+from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import vqagen
@@ -16,6 +17,7 @@ from vqagen import InputError
 from vqagen.core.codec import open_image
 from vqagen.core.metrics.posing import OPTION_LETTER, SHORT_ANSWER
 from vqagen.dataset.built import Built
+from vqagen.dataset.opening import open_corpus
 from vqagen.models.answering.prompts import asking
 from vqagen.models.hub import find_model, load_processor
 from vqagen.training.chat_lessons import lesson_of
@@ -244,12 +246,16 @@ def test_an_adapter_from_elsewhere_is_used_whole_or_refused(adapter, predict, tm
         predict(adapter)
 
 
-def test_a_chat_model_learns_an_options_letter_and_blip_its_text(trainer):
+def test_a_chat_model_learns_an_options_letter_and_blip_its_text(trainer, tmp_path):
+    Image.new("RGB", (40, 40)).save(tmp_path / "a.png")
+    (tmp_path / "rows.csv").write_text("image,question,A,B,answer\na.png,What color is it?,red,black,B\n")
+    [example] = TrainingSet(open_corpus(f"table={tmp_path}/rows.csv"), ["clean"], 0, 10**9).batch(0, 1)
+    assert (example.answer, example.letter) == ("black", "B")
     for name, reply in (("llava", ["no", "[SEP]"]), ("blip", ["black", "[SEP]"])):
-        run = trainer(name)
+        student = trainer(name).student
         # The tiny vocabulary has no letters, so a word stands for one.
-        batch = run.student.prepare([run.rows.batch(0, 1)[0]._replace(answer="black", letter="no")])
-        assert run.student.processor.tokenizer.convert_ids_to_tokens(batch.targets[0].tolist()) == reply
+        batch = student.prepare([example._replace(letter="no")])
+        assert student.processor.tokenizer.convert_ids_to_tokens(batch.targets[0].tolist()) == reply
 
 
 def test_real_smolvlm_learns_its_reply_and_the_end_of_its_turn():
@@ -262,10 +268,30 @@ def test_real_smolvlm_learns_its_reply_and_the_end_of_its_turn():
     assert list(map(processor.decode, lesson)) == ["A?\nA. yes", " A<end_of_utterance>"]
 
 
-def test_a_reply_gets_an_end_where_the_template_writes_none():
-    processor = tiny.llava(tiny.TURNS.replace("[SEP] ", ""))[1]
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "{{ turn.content[0].text }}",
+        "{{ turn.content }} [SEP]",
+        "{{ turn.content + ' [SEP]' }}",
+        "{{ turn.content[0].text }} [SEP] cat",
+    ],
+)
+def test_each_way_that_templates_write_a_reply_gives_the_answer_and_an_end(reply):
+    question = "{{ messages[0].content[1].text }} assistant : "
+    processor = tiny.llava(question + "{% for turn in messages[1:] %}" + reply + "{% endfor %}")[1]
     lesson = lesson_of(processor, asking(None, "is it red"), "is it red", "no", [3], {})
     assert processor.tokenizer.convert_ids_to_tokens(lesson.reply) == ["no", "[SEP]"]
+
+
+def test_a_processor_that_pads_on_the_left_gives_the_same_batch(trainer):
+    run = trainer("qwen")
+    examples = run.rows.batch(0, 4)
+    right = run.student.prepare(examples)
+    run.student.processor.tokenizer.padding_side = "left"
+    left = run.student.prepare(examples)
+    assert not right.mask.all() and all(map(torch.equal, right[:5], left[:5]))
+    assert torch.equal(right.token_types["mm_token_type_ids"], left.token_types["mm_token_type_ids"])
 
 
 @pytest.mark.parametrize(
@@ -276,6 +302,7 @@ def test_a_reply_gets_an_end_where_the_template_writes_none():
         (tiny.vilt, [], "--model vilt --init"),
         (tiny.blip, ["--set=width=16"], "width does not apply"),
         (tiny.blip, ["--set=mask_token=red cat"], "not one token"),
+        (tiny.smolvlm, ["--set=mask_token=<image>"], "stands for an image"),
     ],
 )
 def test_what_cannot_be_trained_is_refused(built, cli, tmp_path, make, flags, message):

@@ -16,9 +16,10 @@ from tests.processes import free_port
 from tests.published_samples import V2_VAL, record, vqa
 from tests.sources import lines_of, rows_of, write_vqa
 from vqagen import InputError
+from vqagen.core.tables import render
 from vqagen.dataset.built import Built
 from vqagen.training.data import TrainingSet, soft_targets
-from vqagen.training.experiment_report import differences_from
+from vqagen.training.experiment_report import differences_from, experiment_tables
 from vqagen.training.trainer import Trainer
 
 TINY = ["--set=width=16", "--set=batch_size=4", "--set=image_size=32"]
@@ -190,17 +191,18 @@ def test_differences_are_paired_by_seed():
 
 
 def test_tuning_sees_only_training_photos_and_its_best_trial_is_used(built, cli, tmp_path):
-    flags = [f"--out={tmp_path}", "--steps=30", "--seeds=0", *TINY, "--tune=learning_rate=1e-9,0.02", "--json"]
+    flags = [f"--out={tmp_path}", "--steps=100", "--seeds=0", "--set=image_size=32", "--set=batch_size=10"]
+    flags += ["--tune=learning_rate=1e-9,0.002", "--json"]
     report = json.loads(cli("experiment", "shifts", built, *flags).out)
     best, worst = report["tuning"]["trained clean"]
-    assert best["settings"] == {"learning_rate": "0.02"} and best["validation"] > worst["validation"]
+    assert best["settings"] == {"learning_rate": "0.002"} and best["validation"] > worst["validation"]
     final = json.loads((tmp_path / "trained-clean/seed-0/vqagen-model.json").read_text())
-    assert (final["settings"]["learning_rate"], final["data"]["rows"]) == (0.02, 12)
+    assert (final["settings"]["learning_rate"], final["data"]["rows"]) == (0.002, 12)
     photo_of = {row["question_id"]: row["image_id"] for row in vqagen.load(built, split="train", view="clean")}
     for trial in tmp_path.glob("trained-clean/trial-*"):
         assert len({photo_of[line["id"]] for line in lines_of(trial / "predictions/clean.jsonl")}) == 1
         assert json.loads((trial / "vqagen-model.json").read_text())["data"]["rows"] == 10
-    assert "learning_rate=0.02" in cli("experiment", "shifts", built, *flags[:-1]).out
+    assert "learning_rate=0.002" in render(experiment_tables(report), "markdown")
 
 
 @pytest.mark.parametrize(
@@ -220,6 +222,11 @@ def test_unequal_or_unclear_tuning_is_refused_before_any_training(built, cli, tm
     with pytest.raises(InputError, match=message):
         cli("experiment", "methods", built, f"--out={tmp_path}/runs", *flags)
     assert not (tmp_path / "runs").exists()
+
+
+def test_trials_that_are_one_model_are_named(built, cli, tmp_path, caplog):
+    cli("experiment", "shifts", built, f"--out={tmp_path}", "--steps=1", "--seeds=0", *TINY, "--tune=epsilon=1,2")
+    assert caplog.text.count("is the same model as") == 1
 
 
 def test_a_preset_gives_the_papers_row_and_yields_to_flags(built, cli, tmp_path):

@@ -38,12 +38,14 @@ def _values(preset: str | None, assignments: list[str] | None, **flags: Any) -> 
     return _DEFAULTS | (preset_values(preset) if preset else {}) | given | parse_assignments(assignments)
 
 
-def _choices(tune: list[str], assignments: list[str] | None) -> dict[str, str]:
+def _choices(tune: list[str], assignments: list[str] | None, steps: int | None) -> dict[str, str]:
     choices = parse_assignments(tune, "--tune")
     if len(choices) < len(tune):
         raise InputError("--tune names a setting twice. Give all its values at once, separated by commas.")
     for key in choices.keys() & parse_assignments(assignments).keys():
         raise InputError(f"{key} is in both --set and --tune. Give one of them.")
+    if steps and "steps" in choices:
+        raise InputError("--tune has steps. Leave out --steps.")
     return choices
 
 
@@ -129,9 +131,9 @@ def experiment(
     if not as_list(seeds) or not all(map(str.isdecimal, as_list(seeds))):
         raise InputError(f"--seeds takes whole numbers, such as 0,1,2; not {seeds!r}.")
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        raise InputError("An experiment runs in one process. To use several GPUs, give each its own --seeds.")
+        raise InputError("An experiment runs in one process. To use several GPUs, give each its own --seeds and --out.")
     numbers = list(dict.fromkeys(map(int, as_list(seeds))))
-    choices = _choices(tune or [], assignments)
+    choices = _choices(tune or [], assignments, steps)
     request = ExperimentRequest(name, datasets, test or [], values, choices, numbers, sample, mode)  # type: ignore[arg-type]
     report = run_experiment(request, out)
     print(json.dumps(report, indent=1) if as_json else render(experiment_tables(report), table_format).rstrip("\n"))

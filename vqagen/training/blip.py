@@ -41,7 +41,8 @@ class BlipStudent(LoRAStudent[Batch]):
         tokenizer = self.processor.tokenizer
         images = [open_image(example.image) for example in examples]
         pixels = self.processor.image_processor(images, return_tensors="pt").pixel_values
-        questions = tokenizer([self.as_text(each.question) for each in examples], padding=True, return_tensors="pt")
+        texts = [self.as_text(example.question) for example in examples]
+        questions = tokenizer(texts, padding=True, padding_side="right", return_tensors="pt")
         answers = tokenizer(
             [self.as_text(each.answer) for each in examples], truncation=True, max_length=self._max_tokens
         )

@@ -46,6 +46,10 @@ class ChatStudent(LoRAStudent[Batch]):
         if model.config.model_type == "paligemma":
             raise InputError(f"vqagen cannot train {base.name}: it reads a prompt both ways, so would see the answer.")
         super().__init__(model, processor, base, rows, settings)
+        if None in end_tokens(model):
+            raise InputError(f"{base.name} has no eos_token_id in its generation_config.json, so no answer would end.")
+        if self.mask_token == model.config.image_token_id:
+            raise InputError("mask_token is the token that stands for an image. Choose another.")
         cap_pixels(processor)
         self._metric = rows.corpus.scoring.metric
         self._options = template_options(processor, thinking=False)
@@ -66,8 +70,13 @@ class ChatStudent(LoRAStudent[Batch]):
         return self._with_replies(dict(chat_inputs(self.processor, chats, self._options)), lessons)
 
     def _with_replies(self, inputs: dict[str, Any], lessons: list[Lesson]) -> Batch:
-        prompt_tokens, lengths = inputs.pop("input_ids"), inputs.pop("attention_mask").sum(1).tolist()
-        prompts = [row[:length] for row, length in zip(prompt_tokens.tolist(), lengths, strict=True)]
+        # Processors differ in the side that they pad, and some ignore their tokenizer's setting.
+        is_real = inputs.pop("attention_mask").bool()
+
+        def unpadded(name: str) -> list[list[int]]:
+            return [row[kept].tolist() for row, kept in zip(inputs.pop(name), is_real, strict=True)]
+
+        prompts = unpadded("input_ids")
         rows = list(zip(prompts, lessons, strict=True))
         tokens = padded([prompt + lesson.reply for prompt, lesson in rows], self._padding)
         mask, in_question, in_reply = (torch.zeros_like(tokens, dtype=torch.bool) for _ in range(3))
@@ -76,11 +85,10 @@ class ChatStudent(LoRAStudent[Batch]):
             mask[row, :end] = True
             in_question[row, place_of(lesson.question, prompt)] = True
             in_reply[row, len(prompt) : end] = True
-        token_types = {
-            name: nn.functional.pad(inputs.pop(name), (0, tokens.shape[1] - prompt_tokens.shape[1]))
-            for name in list(inputs)
-            if name.endswith("token_type_ids")
-        }
+        token_types = {}
+        for name in [name for name in inputs if name.endswith("token_type_ids")]:
+            types = zip(unpadded(name), lessons, strict=True)
+            token_types[name] = padded([row + [0] * len(lesson.reply) for row, lesson in types], 0)
         targets = padded([lesson.reply for lesson in lessons], NO_TOKEN)
         return Batch(tokens, mask, in_question, in_reply, targets, token_types, inputs, {})
 

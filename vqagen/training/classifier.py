@@ -40,9 +40,10 @@ class Classifier(Student[Batch]):
         self._places = {answer: place for place, answer in enumerate(learner.answers)}
         # What MANGO inserts should be what a longer question brings. To a list of words, that is an unknown word.
         name = settings.mask_token or (UNKNOWN if self._inputs.has_word_list else MASK)
-        self.mask_token = learner.tokenizer.token_to_id(name)
-        if self.mask_token is None:
+        token = learner.tokenizer.token_to_id(name)
+        if token is None:
             raise InputError(f"mask_token is {name!r}, which is not one of the model's tokens.")
+        self.mask_token = token
         if settings.gradient_checkpointing:
             body: Any = self.network.body
             body.activation_checkpointing_enable()

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from vqagen.core.errors import InputError, unknown
-from vqagen.core.hashing import digest
+from vqagen.core.hashing import digest, file_digest
 from vqagen.core.metrics.accuracy import Mode
 from vqagen.dataset.corpus import Subset
 from vqagen.evaluation.predict import PredictRequest, predict
@@ -18,6 +18,7 @@ from vqagen.evaluation.report import ScoreReport
 from vqagen.evaluation.scope import metric_words
 from vqagen.evaluation.score import score
 from vqagen.models.answering.interface import Generation
+from vqagen.training import checkpoint
 from vqagen.training.designs import COMPARISONS, DESIGNS, Arm, LabelledView, further_tests
 from vqagen.training.experiment_report import ExperimentReport, Runs, Trial, differences_from, over_seeds
 from vqagen.training.leaks import leaked_questions
@@ -57,22 +58,35 @@ def _headlines(test: LabelledView, report: ScoreReport) -> dict[str, float | Non
     return figures
 
 
+def _with_earlier_defaults(request: ExperimentRequest, arms: list[Arm], out: Path) -> ExperimentRequest:
+    """Otherwise one mean would be over runs of two kinds."""
+    runs = (run for arm in arms for run in (out / _slug(arm.label)).glob("seed-*"))
+    if train_settings(request.values).is_generative or not any(map(is_version_1, runs)):
+        return request
+    log.warning("An earlier vqagen began this experiment, so all its runs keep that version's default settings.")
+    return request._replace(values=VERSION_1_DEFAULTS | request.values)
+
+
 class _Runner:
     def __init__(self, request: ExperimentRequest, out: Path) -> None:
         self._request, self._out = request, out
         self.metrics: dict[str, str] = {}
-        self._values = request.values
-        if any(map(is_version_1, out.glob("*/seed-*"))):
-            log.info("An earlier vqagen began %s, so all its runs keep that version's default settings.", out)
-            self._values = VERSION_1_DEFAULTS | request.values
+        self._first_with_weights: dict[str, Path] = {}
+
+    def _warn_if_trained_before(self, folder: Path) -> None:
+        first = self._first_with_weights.setdefault(file_digest(folder / checkpoint.STATE), folder)
+        if first != folder:
+            log.warning("%s is the same model as %s: the settings in which they differ had no effect.", folder, first)
 
     def run(self, arm: Arm, values: Values, name: str) -> dict[str, float | None]:
         """Train one model, and give its figure on each of the arm's tests."""
         folder = self._out / _slug(arm.label) / name
-        settings = train_settings(self._values | arm.settings | values)
+        settings = train_settings(self._request.values | arm.settings | values)
         train(arm.training.corpus, [arm.training.view], settings, folder)
-        # A trainer and its method refer to each other, and would hold on to the GPU's memory until Python noticed.
-        gc.collect()
+        self._warn_if_trained_before(folder)
+        if settings.is_generative:
+            # A trainer and its method refer to each other, and would keep the GPU's memory until Python noticed.
+            gc.collect()
         model = trained_model(folder, Generation(), settings.model)
         batch_size = _GENERATIVE_BATCH if settings.is_generative else _CLASSIFIER_BATCH
         figures: dict[str, float | None] = {}
@@ -111,6 +125,7 @@ def run_experiment(request: ExperimentRequest, out: Path) -> ExperimentReport:
         raise InputError(f"{name} trains on one dataset. Give others to test on with --test.")
     train_settings(request.values)
     arms, extra = DESIGNS[name](request.datasets), further_tests(request.tests)
+    request = _with_earlier_defaults(request, arms, out)
     trials = trials_by_arm(arms, request.values, request.choices)
     runner, leaked = _Runner(request, out), cache(leaked_questions)
     tuning = {arm.label: runner.tune(arm, trials[arm.label]) for arm in arms if request.choices}

@@ -23,7 +23,7 @@ def generative_student(rows: TrainingSet, settings: TrainSettings, in_bf16: bool
     if is_trained_model(spec):
         raise InputError(f"{spec} is a training run. Give it as --out to resume it, or as --init to start from it.")
     # A run goes on with the revision that it began with, though the Hub may have a newer one.
-    base = find_model(spec, stored and stored["base"]["revision"])
+    base = find_model(spec, stored["base"]["revision"] if stored else None)
     kind = model_type(base)
     if kind in ("vilt", "lxmert"):
         raise InputError(f"{spec} writes no text. Train it with --model {kind} --init {spec}.")

@@ -52,7 +52,6 @@ class LoRAStudent(Student[Batch]):
         self.answer_count = rows.answer_count
         self._special = list(special_tokens(processor.tokenizer).values())
         self._tokenizer_lock = threading.Lock()
-        processor.tokenizer.padding_side = "right"
         self.mask_token = self._token(settings.mask_token or processor.tokenizer.mask_token or _BLANK)
         self._adapted = self._with_adapter(settings)
         if settings.gradient_checkpointing:

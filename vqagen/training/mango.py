@@ -55,7 +55,7 @@ class Mango(Standard):
 
     def start(self) -> None:
         """A model that starts from scratch has nothing to be fooled about yet."""
-        if self.settings.starts_trained:
+        if self.settings.starts_trained and self.settings.train_first_generators:
             self.retrain(0)
 
     def after_step(self, steps_done: int) -> None:

@@ -26,6 +26,7 @@ VERSION_1_DEFAULTS = {
     "epsilon_unit": "absolute",
     "sigma": 0.5,
     "generator_gain": 1.0,
+    "train_first_generators": False,
     "generator_every": 20,
     "generator_learning_rate": 1e-5,
 }
@@ -73,6 +74,7 @@ class TrainSettings(Settings):
     pgd_masking: bool = False
     generator_layers: int = Field(default=3, ge=1, le=8)
     generator_gain: Positive = 0.01
+    train_first_generators: bool = True
     generator_every: Count = 1
     generator_learning_rate: Positive = 1e-3
     retrain_every: int = Field(default=400, ge=0)

@@ -25,8 +25,8 @@ def trials_by_arm(arms: list[Arm], values: Values, choices: Mapping[str, str]) -
         method, _, key = name.rpartition(".")
         if method and method not in methods.values():
             raise unknown("method of this experiment:", method, dict.fromkeys(methods.values()))
-        if key in ("model", "method", "seed") or any(key in arm.settings for arm in arms):
-            raise InputError(f"{key} cannot be tuned, since the experiment sets it.")
+        if key in ("model", "method", "seed", "precision") or any(key in arm.settings for arm in arms):
+            raise InputError(f"{key} cannot be tuned in this experiment.")
         if method and key in choices:
             raise InputError(f"--tune has both {key} and {name}. Give one of them.")
         if not as_list(listed):
