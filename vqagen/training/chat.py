@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from vqagen.core.codec import open_image
 from vqagen.core.errors import InputError
 from vqagen.core.metrics.posing import usual_instruction
-from vqagen.models.answering.prompts import asking, cap_pixels, chat_inputs, end_tokens, template_options
+from vqagen.models.answering.prompts import asking, cap_pixels, chat_inputs, encode_images, end_tokens, template_options
 from vqagen.models.hub import ModelRef
 from vqagen.training.chat_lessons import Lesson, lesson_of, place_of
 from vqagen.training.data import Example, TrainingSet
@@ -116,12 +116,8 @@ class ChatStudent(LoRAStudent[Batch]):
         return batch.tokens == self.model.config.image_token_id
 
     def embed_image(self, batch: Batch) -> Embedded:
-        encoder = self.model.base_model.get_image_features
-        taken = {
-            name: each for name, each in batch.image_inputs.items() if name in inspect.signature(encoder).parameters
-        }
         with self.frozen():
-            batch.encoded["image"] = encoder(**taken, return_dict=True)
+            batch.encoded["image"] = encode_images(self.model.base_model.get_image_features, batch.image_inputs)
         # It gives a piece for each image, or for each tile of one.
         features = torch.cat([piece.reshape(-1, piece.shape[-1]) for piece in batch.encoded["image"].pooler_output])
         counts = self._is_image(batch).sum(1)

@@ -11,7 +11,6 @@ from vqagen.core.settings import Count, Settings, describe
 from vqagen.core.user_code import names_python_object
 
 MODELS = ("relnet", "mac", "vilt", "lxmert")
-MethodName = Literal["standard", "gaussian", "pgd", "mango"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 
@@ -35,7 +34,7 @@ VERSION_1_DEFAULTS = {
 
 class TrainSettings(Settings):
     model: str = "relnet"
-    method: MethodName = "standard"
+    method: Literal["standard", "gaussian", "pgd", "mango"] = "standard"
     steps: Count = 1000
     seed: int = Field(default=0, ge=0)
     init: str | None = None

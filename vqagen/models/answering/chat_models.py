@@ -1,6 +1,5 @@
 """transformers' image-text-to-text models, most of which are chat models."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -13,7 +12,7 @@ from vqagen.core.codec import open_image
 from vqagen.core.metrics.replies import Answer
 from vqagen.models.answering.interface import Generation
 from vqagen.models.answering.local import DistinctImages, distinct_images
-from vqagen.models.answering.prompts import asking, cap_pixels, chat_inputs, end_tokens, template_options
+from vqagen.models.answering.prompts import asking, cap_pixels, chat_inputs, encode_images, end_tokens, template_options
 from vqagen.models.answering.transformers_base import Generative
 
 # Their language model takes nothing from an image but `pooler_output`, which does not depend on the question.
@@ -74,9 +73,7 @@ class ChatModel(Generative):
         encoder = body.get_image_features
 
         def encode(at: int) -> Any:
-            inputs = prepared.inputs_by_image[at].to(self.device, self._model.dtype)
-            taken = {name: inputs[name] for name in inspect.signature(encoder).parameters if name in inputs}
-            return encoder(**taken, return_dict=True)
+            return encode_images(encoder, prepared.inputs_by_image[at].to(self.device, self._model.dtype))
 
         encoded = self._last_image.encodings(prepared.images.files, lambda new: map(encode, new))
         features = [part for at in prepared.images.of_row for part in encoded[at].pooler_output]

@@ -1,6 +1,7 @@
 """What a transformers model is given for a row. Training builds its prompts here too, so that they are the same."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from PIL import Image
@@ -46,6 +47,12 @@ def chat_inputs(processor: Any, chats: list[Chat], options: dict[str, bool]) -> 
     return processor.apply_chat_template(
         chats, add_generation_prompt=True, processor_kwargs={"padding": True}, **as_tensors, **options
     )
+
+
+def encode_images(encoder: Callable[..., Any], inputs: Mapping[str, Any]) -> Any:
+    """A model's `get_image_features` takes only some of what its processor makes, and which differs by model."""
+    taken = {name: inputs[name] for name in inspect.signature(encoder).parameters if name in inputs}
+    return encoder(**taken, return_dict=True)
 
 
 def end_tokens(model: Any) -> list[int]:
